@@ -39,7 +39,8 @@ pub(crate) fn encode(what: &str, value: &impl Serialize, limit: usize) -> Result
             json.len()
         )));
     }
-    Ok(json)
+    // A split holds millions of these, and a copy has no spare capacity.
+    Ok(json.as_str().to_owned())
 }
 
 /// Text that every database can store as a message.

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use rowcall_core::sql::{Column, ColumnKind, Row, Value};
+use rowcall_core::sql::{Cell, Column, ColumnKind, Visitor};
 use sqlx::error::{BoxDynError, UnexpectedNullError};
 use sqlx::mysql::{MySqlColumn, MySqlRow, MySqlValueRef};
 use sqlx::{Column as _, Decode, MySql, Row as _, Type, TypeInfo};
@@ -36,38 +36,52 @@ fn kind(column: &MySqlColumn) -> ColumnKind {
     }
 }
 
-pub(crate) fn row(row: &MySqlRow) -> sqlx::Result<Row> {
-    let values = row.columns().iter().map(|column| {
-        value(row.try_get_raw(column.ordinal())?, column)
-            .map_err(|source| sqlx::Error::ColumnDecode { index: column.name().to_owned(), source })
-    });
-    values.collect::<sqlx::Result<_>>().map(Row)
+pub(crate) fn row(row: &MySqlRow, visit: &mut Visitor<'_>) -> sqlx::Result<()> {
+    let mut spelled = None;
+    for (index, column) in row.columns().iter().enumerate() {
+        let cell = cell(row.try_get_raw(index)?, kind(column), &mut spelled).map_err(|source| {
+            sqlx::Error::ColumnDecode { index: column.name().to_owned(), source }
+        })?;
+        visit(index, cell);
+    }
+    Ok(())
 }
 
-fn value(raw: MySqlValueRef<'_>, column: &MySqlColumn) -> Result<Value, BoxDynError> {
+/// `spelled` keeps the text of a value that does not arrive as text.
+fn cell<'a>(
+    raw: MySqlValueRef<'a>,
+    kind: ColumnKind,
+    spelled: &'a mut Option<String>,
+) -> Result<Cell<'a>, BoxDynError> {
     // Not `is_null`, which also says so of the date 0000-00-00.
     let bytes = match <&[u8] as Decode<MySql>>::decode(raw.clone()) {
-        Err(error) if error.is::<UnexpectedNullError>() => return Ok(Value::Null),
+        Err(error) if error.is::<UnexpectedNullError>() => return Ok(Cell::Null),
         bytes => bytes?,
     };
-    Ok(match kind(column) {
+
+    Ok(match kind {
         ColumnKind::Bool => match <i64 as Decode<MySql>>::decode(raw)? {
-            flag @ (0 | 1) => Value::Bool(flag == 1),
-            number => Value::Int(number),
+            flag @ (0 | 1) => Cell::Bool(flag == 1),
+            number => Cell::Int(number),
         },
         ColumnKind::Integer { min: 0, .. } => {
             let number = <u64 as Decode<MySql>>::decode(raw)?;
-            i64::try_from(number).map_or_else(|_| number.to_string().into(), Value::Int)
+            match i64::try_from(number) {
+                Ok(number) => Cell::Int(number),
+                Err(_) => Cell::Text(spelled.insert(number.to_string())),
+            }
         }
-        ColumnKind::Integer { .. } => Value::Int(Decode::<MySql>::decode(raw)?),
+        ColumnKind::Integer { .. } => Cell::Int(Decode::<MySql>::decode(raw)?),
         ColumnKind::Float { single: true } => <f32 as Decode<MySql>>::decode(raw)?.into(),
-        ColumnKind::Float { .. } => Value::Float(Decode::<MySql>::decode(raw)?),
-        ColumnKind::Date => date(fields(bytes)).into(),
-        ColumnKind::Time { .. } => duration(fields(bytes)).into(),
-        ColumnKind::Timestamp { .. } => timestamp(fields(bytes)).into(),
-        ColumnKind::TimestampTz { .. } => (timestamp(fields(bytes)) + "+00:00").into(),
-        ColumnKind::Bytes { .. } => bytes.into(),
-        _ => std::str::from_utf8(bytes)?.into(),
+        ColumnKind::Float { .. } => Cell::Float(Decode::<MySql>::decode(raw)?),
+        ColumnKind::Date => Cell::Text(spelled.insert(date(fields(bytes)))),
+        ColumnKind::Time { .. } => Cell::Text(spelled.insert(duration(fields(bytes)))),
+        ColumnKind::Timestamp { .. } => Cell::Text(spelled.insert(timestamp(fields(bytes)))),
+        ColumnKind::TimestampTz { .. } => {
+            Cell::Text(spelled.insert(timestamp(fields(bytes)) + "+00:00"))
+        }
+        ColumnKind::Bytes { .. } => Cell::Bytes(bytes),
+        _ => Cell::Text(std::str::from_utf8(bytes)?),
     })
 }
 

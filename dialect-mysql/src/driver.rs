@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use rowcall_core::sql::sqlx::{Driver, Prepared, Replies, arguments, begin_with, db_error};
 use rowcall_core::sql::sqlx::{execute, query, sql_str};
 use rowcall_core::sql::{Access, Begin, Cell, Column, ColumnKind, DbError, DbErrorKind, DbResult};
-use rowcall_core::sql::{Load, Row, Sql, Syntax, Table, Token};
+use rowcall_core::sql::{Load, Sql, Syntax, Table, Token, Visitor};
 use sqlx::error::DatabaseError;
 use sqlx::mysql::{MySqlDatabaseError, MySqlQueryResult, MySqlRow};
 use sqlx::{Executor, MySqlConnection, SqlStr, Statement};
@@ -107,8 +107,8 @@ impl Driver for MySqlDriver {
         result.rows_affected()
     }
 
-    fn decode(row: &MySqlRow, _: &[Column]) -> sqlx::Result<Row> {
-        decode::row(row)
+    fn decode(row: &MySqlRow, _: &[Column], visit: &mut Visitor<'_>) -> sqlx::Result<()> {
+        decode::row(row, visit)
     }
 
     async fn prepare<'a>(

@@ -1,7 +1,7 @@
 //! Bulk inserts and upserts, with many rows to a prepared statement.
 
 use chrono::DateTime;
-use rowcall_core::sql::sqlx::insert_rows;
+use rowcall_core::sql::sqlx::{execute, inserts, sql_str};
 use rowcall_core::sql::{Cell, ColumnKind, DbError, DbErrorKind, DbResult, Load};
 use sqlx::MySqlConnection;
 
@@ -24,15 +24,17 @@ pub(crate) async fn load(connection: &mut MySqlConnection, load: Load<'_>) -> Db
     let load = Load { cells: &cells, ..load };
     let suffix = on_duplicate(connection, load).await?;
     let width = load.columns.len().max(1);
-    match insert_rows::<MySqlDriver>(connection, load, &suffix, |rest| batch_rows(rest, width))
-        .await
-    {
-        Err(error) if error_number(&error) == Some(SUBQUERY_GAVE_TWO_ROWS) => Err(DbError::new(
-            DbErrorKind::Duplicate,
-            format!("a row repeats another row's value in a unique key of {}", load.table),
-        )),
-        result => result,
+    for (text, cells) in inserts::<MySqlDriver>(load, &suffix, |rest| batch_rows(rest, width)) {
+        match execute::<MySqlDriver>(connection, sql_str(&*text), cells).await {
+            Err(error) if error_number(&error) == Some(SUBQUERY_GAVE_TWO_ROWS) => {
+                let message =
+                    format!("a row repeats another row's value in a unique key of {}", load.table);
+                return Err(DbError::new(DbErrorKind::Duplicate, message));
+            }
+            result => result?,
+        };
     }
+    Ok(())
 }
 
 fn batch_rows(cells: &[Cell<'_>], width: usize) -> usize {

@@ -63,21 +63,37 @@ pub(crate) fn execute(odbc: &Connection<'_>, sql: &str, values: &[Value]) -> DbR
 }
 
 pub(crate) fn query(odbc: &Connection<'_>, sql: &str, values: &[Value]) -> DbResult<Rows> {
+    let mut rows = Vec::new();
+    let columns = scan(odbc, sql, values, |row| {
+        rows.push(row);
+        true
+    })?;
+    Ok(Rows { columns: columns.into(), rows })
+}
+
+/// Hands over each row for as long as `take` wants more, and returns the columns.
+pub(crate) fn scan(
+    odbc: &Connection<'_>,
+    sql: &str,
+    values: &[Value],
+    mut take: impl FnMut(Row) -> bool,
+) -> DbResult<Vec<Column>> {
     let parameters: Vec<_> = values.iter().map(parameter).collect();
     let open = |sql: &str| odbc.execute(sql, parameters.as_slice(), None).map_err(db_error);
-    let Some(mut cursor) = open(sql)? else { return Ok(Rows::default()) };
+    let Some(mut cursor) = open(sql)? else { return Ok(Vec::new()) };
     let width = cursor.num_result_cols().map_err(db_error)? as u16;
     let columns = (1..=width).map(|number| describe(&mut cursor, number));
     let columns = columns.collect::<Result<Vec<_>, _>>().map_err(db_error)?;
     if columns.iter().any(is_zoned) {
         cursor = open(&in_utc(sql, &columns))?.unwrap_or(cursor);
     }
-    let mut rows = Vec::new();
     while let Some(mut row) = cursor.next_row().map_err(db_error)? {
         let values = (1..).zip(&columns).map(|(number, column)| read(&mut row, number, column));
-        rows.push(Row(values.collect::<DbResult<_>>()?));
+        if !take(Row(values.collect::<DbResult<_>>()?)) {
+            break;
+        }
     }
-    Ok(Rows { columns: columns.into(), rows })
+    Ok(columns)
 }
 
 fn is_zoned(column: &Column) -> bool {

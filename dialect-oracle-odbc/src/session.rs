@@ -5,7 +5,7 @@ use std::any::Any;
 use async_trait::async_trait;
 use odbc_api::Connection;
 use rowcall_core::sql::{Access, Begin, DbError, DbErrorKind, DbResult, Load, Rows, Savepoint};
-use rowcall_core::sql::{Session, Sql, Table, Value};
+use rowcall_core::sql::{Session, Sql, Table, Value, Visitor};
 
 use crate::error::db_error;
 use crate::link::Link;
@@ -36,7 +36,7 @@ impl OracleSession {
     async fn run<T: Send + 'static>(
         &mut self,
         sql: &Sql,
-        how: fn(&Connection<'static>, &str, &[Value]) -> DbResult<T>,
+        how: impl FnOnce(&Connection<'static>, &str, &[Value]) -> DbResult<T> + Send + 'static,
     ) -> DbResult<T> {
         let (text, cells) = sql.expand(&SYNTAX, |_, _| "?".to_owned())?;
         let (text, values) =
@@ -67,6 +67,19 @@ impl Session for OracleSession {
 
     async fn query(&mut self, sql: &Sql) -> DbResult<Rows> {
         self.run(sql, query::query).await
+    }
+
+    async fn scan(&mut self, sql: &Sql, visit: &mut Visitor<'_>) -> DbResult<()> {
+        let (sender, mut rows) = tokio::sync::mpsc::channel(256);
+        let reading = self.run(sql, move |odbc, text, values| {
+            query::scan(odbc, text, values, |row| sender.blocking_send(row).is_ok())
+        });
+        let visiting = async {
+            while let Some(row) = rows.recv().await {
+                row.visit(visit);
+            }
+        };
+        tokio::join!(reading, visiting).0.map(drop)
     }
 
     async fn begin(&mut self, begin: Begin) -> DbResult<()> {

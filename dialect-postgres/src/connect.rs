@@ -4,13 +4,17 @@ use async_trait::async_trait;
 use rowcall_core::sql::sqlx::{Handle, Owned, SqlxSession, pool_options, probe};
 use rowcall_core::sql::{DbError, DbResult, Purpose, Session};
 use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
-use sqlx::{Acquire, ConnectOptions, PgConnection};
+use sqlx::{Acquire, ConnectOptions, Executor, PgConnection};
 use url::Url;
 
 use crate::Postgres;
 use crate::driver::PgDriver;
 
 const POOLER_OPTION: &str = "pgbouncer";
+/// A claim takes longer to plan than to run, so each statement is planned once. That plan must
+/// hold when a table that was empty has a million rows, so it may use nothing but indexes.
+const PLAN_ONCE: &str = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; \
+    SET enable_bitmapscan = off; SET jit = off";
 
 impl Postgres {
     /// Opens a URL such as `postgres://user:password@host/database?sslmode=verify-full`. Behind
@@ -48,7 +52,11 @@ impl Postgres {
                 options
             }
             // A frozen client that does not read a large claim's reply keeps its rows locked.
-            Purpose::Claims(mark) => options.application_name(&mark.to_string()),
+            Purpose::Claims(mark) => {
+                let mut connection = options.application_name(&mark.to_string()).connect().await?;
+                connection.execute(PLAN_ONCE).await?;
+                return Ok(Box::new(SqlxSession::new(driver, Owned::<sqlx::Postgres>(connection))));
+            }
             Purpose::Heartbeat { .. } if self.through_pooler => options,
             Purpose::Heartbeat { channel } => {
                 let pool =

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use rowcall_core::sql::sqlx::{Driver, Prepared, Replies, arguments, begin_with};
 use rowcall_core::sql::{
-    Access, Begin, Cell, Column, DbErrorKind, DbResult, Load, Row, Sql, Syntax, Table,
+    Access, Begin, Cell, Column, DbErrorKind, DbResult, Load, Sql, Syntax, Table, Visitor,
 };
 use sqlx::error::DatabaseError;
 use sqlx::postgres::{PgDatabaseError, PgQueryResult, PgRow};
@@ -67,8 +67,8 @@ impl Driver for PgDriver {
         result.rows_affected()
     }
 
-    fn decode(row: &PgRow, columns: &[Column]) -> sqlx::Result<Row> {
-        types::decode(row, columns)
+    fn decode(row: &PgRow, columns: &[Column], visit: &mut Visitor<'_>) -> sqlx::Result<()> {
+        types::decode(row, columns, visit)
     }
 
     async fn prepare<'a>(

@@ -15,7 +15,9 @@ use rowcall_core::sql::sqlx::{Lent, Pooled, SqlxSession, classify, db_error};
 use rowcall_core::sql::{DbErrorKind, DbResult, Dialect, Features, Mark, MarkedSession, Native};
 use rowcall_core::sql::{Pick, Purpose, Session, Sql, Syntax, render};
 use rowcall_migrations::{ColumnType, Ddl};
-use sea_query::{Expr, PostgresQueryBuilder, Query, QueryStatement};
+use sea_query::{
+    Expr, ExprTrait, Order, PostgresQueryBuilder, Query, QueryStatement, SelectStatement,
+};
 use sqlx::{PgConnection, PgPool};
 
 use driver::{PgDriver, SYNTAX};
@@ -80,6 +82,11 @@ impl Ddl for Postgres {
         }
     }
 
+    /// Each update adds an entry, and with room for them no page has to split.
+    fn busy_key_options(&self) -> &'static str {
+        " WITH (fillfactor = 45)"
+    }
+
     fn partial_indexes(&self) -> bool {
         true
     }
@@ -110,8 +117,9 @@ impl Dialect for Postgres {
         render(statement, &PostgresQueryBuilder)
     }
 
+    /// As a subquery it is computed once, and not for each row.
     fn now_ms(&self) -> Expr {
-        Expr::cust("floor(date_part('epoch', clock_timestamp()) * 1000)::bigint")
+        Expr::cust("(SELECT floor(date_part('epoch', clock_timestamp()) * 1000)::bigint)")
     }
 
     fn table_identity(&self, table: &str) -> Expr {
@@ -124,16 +132,24 @@ impl Dialect for Postgres {
 
     /// One parameter for any number of ids, so the statement is prepared once.
     fn id_in(&self, ids: &[i64]) -> Expr {
-        let ids: Vec<String> = ids.iter().map(i64::to_string).collect();
-        Expr::cust_with_values(
-            "id = ANY(CAST($1::text AS _int8))",
-            [format!("{{{}}}", ids.join(","))],
-        )
+        let mut list = String::from("{");
+        for (at, id) in ids.iter().enumerate() {
+            list.extend([if at > 0 { "," } else { "" }, itoa::Buffer::new().format(*id)]);
+        }
+        Expr::cust_with_values("id = ANY(CAST($1::text AS _int8))", [list + "}"])
+    }
+
+    /// For `EXISTS` the planner may hash every row that matches, or hope to meet one in a scan.
+    fn exists_in_index(&self, mut select: SelectStatement, index: &'static [&'static str]) -> Expr {
+        select.order_by_columns(index.iter().map(|column| (*column, Order::Asc))).limit(1);
+        Expr::from(select).is_not_null()
     }
 
     /// With `IN` the planner may run the locking subquery more than once, and is slower.
     fn pick_statement(&self, pick: &Pick) -> Option<Sql> {
-        let mut update = pick.update(Expr::cust_with_expr("id = ANY(ARRAY $1)", pick.unlocked()));
+        // A row's address spares a second search for it.
+        let addresses = pick.unlocked().clear_selects().column("ctid").take();
+        let mut update = pick.update(Expr::cust_with_expr("ctid = ANY(ARRAY $1)", addresses));
         update.returning(Query::returning().columns(pick.returning.iter().copied()));
         Some(self.render(QueryStatement::Update(update)))
     }

@@ -1,9 +1,10 @@
 //! PostgreSQL's types, as kinds of column and as values.
 
 use rowcall_core::sql::sqlx::{query, sql_str};
-use rowcall_core::sql::{Cell, Column, ColumnKind, DbResult, Row, Table, Value};
-use sqlx::postgres::{PgRow, PgTypeInfo};
-use sqlx::{Column as _, PgConnection, Row as _, TypeInfo, ValueRef};
+use rowcall_core::sql::{Cell, Column, ColumnKind, DbResult, Table, Visitor};
+use sqlx::error::BoxDynError;
+use sqlx::postgres::{PgRow, PgTypeInfo, PgValueRef};
+use sqlx::{Column as _, Decode, PgConnection, Postgres, Row as _, TypeInfo, ValueRef};
 
 use crate::driver::PgDriver;
 
@@ -74,37 +75,40 @@ pub(crate) fn result_column(name: &str, info: &PgTypeInfo) -> (Column, bool) {
     )
 }
 
-pub(crate) fn decode(row: &PgRow, columns: &[Column]) -> sqlx::Result<Row> {
-    let mut values = Vec::with_capacity(row.len());
+pub(crate) fn decode(row: &PgRow, columns: &[Column], visit: &mut Visitor<'_>) -> sqlx::Result<()> {
     for (index, column) in row.columns().iter().enumerate() {
-        values.push(match oid(column.type_info()) {
-            _ if row.try_get_raw(index)?.is_null() => Value::Null,
-            VOID => Value::Null,
-            BOOL => Value::Bool(row.try_get_unchecked(index)?),
-            BYTEA => Value::Bytes(row.try_get_unchecked(index)?),
-            INT2 | INT4 | INT8 => Value::Int(row.try_get_unchecked(index)?),
-            FLOAT8 => Value::Float(row.try_get_unchecked(index)?),
-            FLOAT4 => row.try_get_unchecked::<f32, _>(index)?.into(),
-            NAME | TEXT | BPCHAR | VARCHAR => {
-                let mut text: String = row.try_get_unchecked(index)?;
-                let is_zoned = matches!(
-                    columns.get(index).map(|c| c.kind),
-                    Some(ColumnKind::TimestampTz { .. })
-                );
-                // The server leaves out the minutes of a whole-hour offset.
-                if is_zoned && matches!(text.as_bytes(), [.., b'+' | b'-', _, _]) {
-                    text.push_str(":00");
-                }
-                Value::Text(text)
+        let cell = cell(row.try_get_raw(index)?, oid(column.type_info())).map_err(|source| {
+            sqlx::Error::ColumnDecode { index: column.name().to_owned(), source }
+        })?;
+        match (cell, columns.get(index).map(|column| &column.kind)) {
+            // The server leaves out the minutes of a whole-hour offset.
+            (Cell::Text(text), Some(ColumnKind::TimestampTz { .. }))
+                if matches!(text.as_bytes(), [.., b'+' | b'-', _, _]) =>
+            {
+                visit(index, Cell::Text(&format!("{text}:00")))
             }
-            _ => {
-                return Err(sqlx::Error::Decode(
-                    format!("cast column {} to text", column.name()).into(),
-                ));
-            }
-        });
+            _ => visit(index, cell),
+        }
     }
-    Ok(Row(values))
+    Ok(())
+}
+
+/// A prepared statement's values are binary.
+#[inline]
+fn cell(raw: PgValueRef<'_>, oid: u32) -> Result<Cell<'_>, BoxDynError> {
+    Ok(match oid {
+        _ if raw.is_null() => Cell::Null,
+        VOID => Cell::Null,
+        BOOL => Cell::Bool(Decode::<Postgres>::decode(raw)?),
+        BYTEA => Cell::Bytes(raw.as_bytes()?),
+        INT2 => Cell::Int(i16::from_be_bytes(raw.as_bytes()?.try_into()?).into()),
+        INT4 => Cell::Int(i32::from_be_bytes(raw.as_bytes()?.try_into()?).into()),
+        INT8 => Cell::Int(i64::from_be_bytes(raw.as_bytes()?.try_into()?)),
+        FLOAT8 => Cell::Float(Decode::<Postgres>::decode(raw)?),
+        FLOAT4 => <f32 as Decode<Postgres>>::decode(raw)?.into(),
+        NAME | TEXT | BPCHAR | VARCHAR => Cell::Text(raw.as_str()?),
+        _ => return Err("cast it to text".into()),
+    })
 }
 
 pub(crate) async fn describe_table(

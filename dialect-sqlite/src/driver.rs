@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use rowcall_core::sql::sqlx::{Driver, Prepared, Replies, arguments, begin_with, db_error};
-use rowcall_core::sql::sqlx::{execute, insert_rows, sql_str};
+use rowcall_core::sql::sqlx::{execute, sql_str};
 use rowcall_core::sql::{Access, Begin, Cell, Column, ColumnKind, DbError, DbErrorKind, DbResult};
-use rowcall_core::sql::{Load, Row, Sql, Syntax, Table, Value};
+use rowcall_core::sql::{Load, Sql, Syntax, Table, Visitor};
 use sqlx::error::{DatabaseError, ErrorKind};
 use sqlx::sqlite::{SqliteQueryResult, SqliteRow};
 use sqlx::{Executor, Row as _, SqlStr, SqliteConnection, Statement, TypeInfo, ValueRef};
@@ -22,8 +22,6 @@ pub(crate) const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 /// a break leaves a gap this often, which is long enough for another's heartbeat to find.
 const LONGEST_STREAK: Duration = Duration::from_millis(200);
 const GAP: Duration = Duration::from_millis(5);
-/// Larger statements take longer to prepare than they save.
-const VALUES_PER_STATEMENT: usize = 4_096;
 
 /// Queues this process's writers fairly.
 pub(crate) type Gate = Arc<Mutex<Streak>>;
@@ -94,24 +92,23 @@ impl Driver for SqliteDriver {
     }
 
     /// A value has a type of its own, whatever its column declares.
-    fn decode(row: &SqliteRow, columns: &[Column]) -> sqlx::Result<Row> {
-        let value = |index: usize| {
+    fn decode(row: &SqliteRow, columns: &[Column], visit: &mut Visitor<'_>) -> sqlx::Result<()> {
+        for index in 0..row.len() {
             let raw = row.try_get_raw(index)?;
-            if raw.is_null() {
-                return Ok(Value::Null);
-            }
             let is_flag = columns.get(index).is_some_and(|column| column.kind == ColumnKind::Bool);
-            Ok(match raw.type_info().name() {
+            let cell = match raw.type_info().name() {
+                _ if raw.is_null() => Cell::Null,
                 "INTEGER" => match row.try_get_unchecked(index)? {
-                    flag @ (0 | 1) if is_flag => Value::Bool(flag == 1),
-                    number => Value::Int(number),
+                    flag @ (0 | 1) if is_flag => Cell::Bool(flag == 1),
+                    number => Cell::Int(number),
                 },
-                "REAL" => Value::Float(row.try_get_unchecked(index)?),
-                "BLOB" => Value::Bytes(row.try_get_unchecked(index)?),
-                _ => Value::Text(row.try_get_unchecked(index)?),
-            })
-        };
-        (0..row.len()).map(value).collect::<sqlx::Result<_>>().map(Row)
+                "REAL" => Cell::Float(row.try_get_unchecked(index)?),
+                "BLOB" => Cell::Bytes(row.try_get_unchecked(index)?),
+                _ => Cell::Text(row.try_get_unchecked(index)?),
+            };
+            visit(index, cell);
+        }
+        Ok(())
     }
 
     async fn prepare<'a>(
@@ -187,7 +184,6 @@ impl Driver for SqliteDriver {
     }
 
     async fn load(connection: &mut SqliteConnection, load: Load<'_>) -> DbResult<()> {
-        let rows = VALUES_PER_STATEMENT / load.columns.len().max(1);
-        insert_rows::<Self>(connection, load, &load.on_conflict(&SYNTAX), |_| rows).await
+        crate::load::load(connection, load).await
     }
 }

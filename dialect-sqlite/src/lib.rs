@@ -1,6 +1,7 @@
 //! The SQLite dialect of rowcall. Applications use it through the `sqlite` feature of `rowcall`.
 
 mod driver;
+mod load;
 mod operands;
 mod tables;
 

@@ -30,6 +30,11 @@ pub trait Ddl {
         ""
     }
 
+    /// What follows the primary key of a table whose rows are each updated a few times.
+    fn busy_key_options(&self) -> &'static str {
+        ""
+    }
+
     /// Whether its planner uses an index that has a `WHERE` clause.
     fn partial_indexes(&self) -> bool {
         false
@@ -72,7 +77,12 @@ pub(crate) fn create(dialect: &impl Ddl, prefix: &str, table: &Table) -> Vec<Str
     };
     let mut lines: Vec<String> = table.columns.iter().map(column).collect();
     if !table.primary_key.is_empty() {
-        lines.push(format!("PRIMARY KEY ({})", table.primary_key));
+        let options = if table.name == crate::tables::PARTITIONS.name {
+            dialect.busy_key_options()
+        } else {
+            ""
+        };
+        lines.push(format!("PRIMARY KEY ({}){options}", table.primary_key));
     }
     let (lines, options) = (lines.join(",\n    "), dialect.table_options());
     let index = |Index { name: index, columns, unique, only }: &Index| {

@@ -124,7 +124,7 @@ const STEPS: Table = Table {
     indexes: &[unique("name", "instance_id, generation, name")],
 };
 
-const PARTITIONS: Table = Table {
+pub(crate) const PARTITIONS: Table = Table {
     name: "partitions",
     columns: &[
         ("id", BigInt, Required),

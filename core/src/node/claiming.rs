@@ -14,10 +14,10 @@ use crate::store::NewEvent;
 use crate::store::contract::{Claim, Source};
 use crate::store::rows::{PartitionRow, Sighting, parse_node_list};
 
-/// A partition that takes less than this is worth claiming ahead.
-const SHORT: Duration = Duration::from_millis(5);
-/// How much work is claimed ahead for each slot.
-const AHEAD: Duration = Duration::from_millis(25);
+/// Claiming may take one part in this many of a slot's time. Shorter partitions are claimed ahead.
+const CLAIM_SHARE: u32 = 20;
+/// The least and the most work that is claimed ahead for each slot.
+const HORIZONS: (Duration, Duration) = (Duration::from_millis(25), Duration::from_millis(400));
 const MOST_AHEAD: u32 = 2_000;
 
 pub(super) struct Serving {
@@ -39,10 +39,14 @@ pub(super) struct Serving {
     /// Where partitions may be found, and of those the ones not yet found empty.
     all_sources: &'static [Source],
     sources: &'static [Source],
+    /// Where in the current source to go on.
+    next_seq: u32,
     /// The current source has no more that may be claimed ahead.
     ahead_is_spent: bool,
+    /// How long a partition takes, over how many, and how long a claim does.
     pace: Duration,
     measured: u32,
+    claim_time: Duration,
 }
 
 impl Serving {
@@ -64,9 +68,11 @@ impl Serving {
             last_turn: 0,
             all_sources: &[],
             sources: &[],
+            next_seq: 0,
             ahead_is_spent: false,
             pace: Duration::ZERO,
             measured: 0,
+            claim_time: Duration::ZERO,
         }
     }
 
@@ -84,7 +90,7 @@ impl Serving {
         } else {
             &[Source::Unplaced]
         };
-        (self.sources, self.ahead_is_spent) = (self.all_sources, false);
+        (self.sources, self.next_seq, self.ahead_is_spent) = (self.all_sources, 0, false);
     }
 
     pub(super) fn may_have_work(&self) -> bool {
@@ -103,8 +109,23 @@ impl Serving {
         }
         if self.cap().is_some() {
             // A claim that found nothing may have met the cap, under which there is room now.
-            self.sources = self.all_sources;
+            (self.sources, self.next_seq) = (self.all_sources, 0);
         }
+    }
+
+    /// How much work to claim at once for each slot. It grows when the database is slow or busy.
+    pub(super) fn horizon(&self) -> Duration {
+        (self.claim_time * CLAIM_SHARE).clamp(HORIZONS.0, HORIZONS.1)
+    }
+
+    /// How many partitions to have waiting for a slot: none, unless they have proved short.
+    pub(super) fn ahead(&self, slots: u32) -> u32 {
+        if self.cap().is_some() || self.ahead_is_spent {
+            return 0;
+        }
+        let per_slot =
+            (self.horizon().as_nanos() / self.pace.as_nanos().max(1)).min(MOST_AHEAD.into());
+        (per_slot as u32 * slots).min(self.measured.saturating_mul(16)).min(MOST_AHEAD)
     }
 
     /// The next claim: for `share` free slots, or ahead of them if partitions have proved short.
@@ -115,14 +136,19 @@ impl Serving {
         share: u32,
         slots: u32,
     ) -> Option<Claim> {
-        let mut ahead = 0;
-        if self.pace < SHORT && self.cap().is_none() && !self.ahead_is_spent {
-            let per_slot = (AHEAD.as_nanos() / self.pace.as_nanos().max(1)).min(MOST_AHEAD.into());
-            ahead = (per_slot as u32 * slots).min(self.measured.saturating_mul(8)).min(MOST_AHEAD);
-        }
+        let ahead = self.ahead(slots);
         let ((execution, step), source) = (key, *self.sources.first()?);
         let (limit, ahead) = (ahead.max(share), ahead > share);
-        Some(Claim { node, execution, step, source, limit, ahead, cap: self.cap() })
+        Some(Claim {
+            node,
+            execution,
+            step,
+            source,
+            first: self.next_seq,
+            limit,
+            ahead,
+            cap: self.cap(),
+        })
     }
 
     /// Notes what a claim brought, and returns its entry in the history.
@@ -130,9 +156,14 @@ impl Serving {
         &mut self,
         claim: &Claim,
         rows: &[PartitionRow],
+        took: Duration,
     ) -> Option<(i64, NewEvent)> {
+        self.claim_time = (self.claim_time * 3 + took) / 4;
         self.held.extend(rows.iter().map(|row| row.id));
-        if rows.len() < claim.limit as usize {
+        // A source is empty only when a look from its start says so. Stealing has no one order.
+        let goes_on = rows.len() == claim.limit as usize && claim.source != Source::Steal;
+        self.next_seq = rows.last().filter(|_| goes_on).map_or(0, |last| last.seq + 1);
+        if rows.len() < claim.limit as usize && (claim.ahead || claim.first == 0) {
             self.ahead_is_spent = claim.ahead;
             if !claim.ahead {
                 self.sources = self.sources.get(1..).unwrap_or_default();

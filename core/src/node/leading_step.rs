@@ -166,8 +166,9 @@ impl LeadingStep {
             }
             Err(error) => return Err(error),
         }
-        let woken: BTreeSet<NodeId> = split.partitions.iter().filter_map(|p| p.node).collect();
-        life.signal(&mut store, Signal::Work(woken.into_iter().chain([life.id]).collect())).await?;
+        let mut woken = BTreeSet::from([life.id]);
+        woken.extend(split.partitions.iter().filter_map(|partition| partition.node));
+        life.signal(&mut store, Signal::Work(woken.into_iter().collect())).await?;
         self.row.confined_to = split.confined_to.as_deref().map(crate::store::rows::node_list);
         Ok(Ok(split.partitions.len() as u32))
     }

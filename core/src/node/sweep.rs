@@ -14,6 +14,10 @@ use crate::store::Store;
 use crate::store::contract::Membership;
 use crate::store::rows::NodeRow;
 
+/// Listing the server's sessions is costly, so in a large cluster the nodes take turns: about this
+/// many look at each heartbeat, beside those that have a reason to.
+const LOOKOUTS: usize = 8;
+
 #[derive(Default)]
 pub(super) struct Sweeper {
     /// Each node's count of heartbeats, and since when this sweeper has seen it stand still.
@@ -77,7 +81,10 @@ impl Sweeper {
             }
         }
         let someone_left = before.keys().any(|id| !self.watched.contains_key(id));
-        let ended = self.end_sessions(life, store, removed || someone_left).await;
+        let turns = nodes.len().div_ceil(LOOKOUTS) as i64;
+        let is_turn = |node: &NodeRow| node.id == life.id && (node.id.0 + node.beats) % turns == 0;
+        let is_lookout = life.cluster_is_busy.load(Ordering::Relaxed) && nodes.iter().any(is_turn);
+        let ended = self.end_sessions(life, store, removed || someone_left || is_lookout).await;
         if removed {
             life.signal(store, Signal::Changed).await?;
         }
@@ -88,7 +95,7 @@ impl Sweeper {
         &self,
         life: &Life,
         store: &mut Store<'_>,
-        someone_left: bool,
+        looks_for_others: bool,
     ) -> Result<()> {
         let dialect = life.node.database.dialect();
         let own = life.marks.snapshot();
@@ -96,7 +103,7 @@ impl Sweeper {
             life.marks.reconcile(own, None);
             return Ok(());
         }
-        if own.is_empty() && !someone_left && !life.cluster_is_busy.load(Ordering::Relaxed) {
+        if own.is_empty() && !looks_for_others {
             return Ok(());
         }
         let sessions = dialect.marked_sessions(store.session(), life.marks.installation).await?;

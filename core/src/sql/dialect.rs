@@ -129,6 +129,11 @@ pub trait Dialect: Send + Sync + 'static {
         lists.reduce(ExprTrait::or).unwrap_or_else(|| Expr::col("id").is_null())
     }
 
+    /// Whether a select of a constant has a row. An index on these columns tells at once.
+    fn exists_in_index(&self, select: SelectStatement, _index: &'static [&'static str]) -> Expr {
+        Expr::exists(select)
+    }
+
     /// The whole of a pick as one statement, where the database has one.
     fn pick_statement(&self, _pick: &Pick) -> Option<Sql> {
         None

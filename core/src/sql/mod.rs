@@ -14,7 +14,7 @@ mod value;
 pub use dialect::{Dialect, Features, MarkedSession, Native, Pick, Purpose, render};
 pub use error::{DbError, DbErrorKind, DbResult};
 pub use sea_query;
-pub use session::{Access, Begin, Mark, Savepoint, Session};
+pub use session::{Access, Begin, Mark, Savepoint, Session, Visitor};
 pub use statement::Sql;
 pub use syntax::{Syntax, Token};
 pub use table::{Column, ColumnKind, Load, Table};

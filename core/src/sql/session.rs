@@ -5,7 +5,7 @@ use std::fmt;
 
 use async_trait::async_trait;
 
-use super::{DbResult, Load, Rows, Sql, Table};
+use super::{Cell, DbResult, Load, Rows, Sql, Table};
 use crate::state::NodeId;
 
 /// Whether a transaction may write.
@@ -79,6 +79,9 @@ impl Savepoint {
     }
 }
 
+/// Takes the values of a result one by one, row after row, each with the number of its column.
+pub type Visitor<'a> = dyn FnMut(usize, Cell<'_>) + Send + 'a;
+
 /// One connection. Outside a transaction each statement commits by itself.
 ///
 /// Any call may be cancelled. A session that is dropped in a transaction, in the middle of a call
@@ -90,6 +93,13 @@ pub trait Session: Send {
 
     /// Runs a query.
     async fn query(&mut self, sql: &Sql) -> DbResult<Rows>;
+
+    /// Runs a query, and hands its values over as they arrive. A dialect that can should hold no
+    /// more than a few rows meanwhile.
+    async fn scan(&mut self, sql: &Sql, visit: &mut Visitor<'_>) -> DbResult<()> {
+        self.query(sql).await?.rows.iter().for_each(|row| row.visit(visit));
+        Ok(())
+    }
 
     /// Opens a transaction.
     async fn begin(&mut self, begin: Begin) -> DbResult<()>;

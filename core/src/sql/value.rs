@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Column, DbError, DbResult};
+use super::{Column, DbError, DbResult, Visitor};
 
 /// A value read from, or bound to, a statement.
 ///
@@ -23,7 +23,7 @@ pub enum Value {
 }
 
 /// A borrowed [`Value`], for bulk loads that copy nothing.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Cell<'a> {
     Null,
@@ -61,10 +61,16 @@ macro_rules! into_value {
 into_value!(bool => Bool, i16 => Int, i32 => Int, u32 => Int, i64 => Int, f64 => Float);
 into_value!(String => Text, &String => Text, &str => Text, Vec<u8> => Bytes, &[u8] => Bytes);
 
-impl From<f32> for Value {
+impl From<f32> for Cell<'_> {
     /// Through its digits, so that 0.1 does not become 0.10000000149.
     fn from(value: f32) -> Self {
         Self::Float(value.to_string().parse().unwrap_or(value.into()))
+    }
+}
+
+impl From<f32> for Value {
+    fn from(value: f32) -> Self {
+        Cell::from(value).into()
     }
 }
 
@@ -151,6 +157,10 @@ impl<T: FromValue> FromValue for Option<T> {
 pub struct Row(pub Vec<Value>);
 
 impl Row {
+    /// Hands each value to `visit`.
+    pub fn visit(&self, visit: &mut Visitor<'_>) {
+        self.0.iter().enumerate().for_each(|(column, value)| visit(column, value.as_cell()));
+    }
     /// The value in the given column, counted from 0.
     pub fn get<T: FromValue>(&self, index: usize) -> DbResult<T> {
         let value = self.0.get(index);

@@ -71,6 +71,12 @@ impl Store<'_> {
         Expr::exists(self.select_one(table, filter))
     }
 
+    /// Whether any partition matches a filter on its step and its live status.
+    pub(crate) fn has_live(&self, filter: Expr) -> Expr {
+        let select = self.select_one("partitions", filter);
+        self.database.dialect().exists_in_index(select, &["step_id", "status", "node_id", "seq"])
+    }
+
     /// Whether the node that an outer column names is in the cluster.
     pub(crate) fn node_exists(&self, table: &str, column: &'static str) -> Expr {
         self.exists("nodes", self.column_of("nodes", "id").eq(self.column_of(table, column)))

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use sea_query::{CaseStatement, Expr, ExprTrait, UpdateStatement};
 
 use super::Store;
-use super::build::{col, is, literal, live_partitions, may_become, nullable, number, raise};
+use super::build::{col, flag, is, literal, live_partitions, may_become, nullable, number, raise};
 use super::contract::{ChunkCommit, Claim, Claims, Ending, Fence, Intent, Skips, Source};
 use super::orphans::Dropped;
 use super::rows::{FromRow, PartitionRow};
@@ -24,6 +24,12 @@ const OUTPUTS_PER_STATEMENT: usize = 64;
 /// R1.
 pub(super) fn fenced(fence: Fence) -> Expr {
     col("id").eq(fence.partition).and(at_version(fence.version))
+}
+
+/// For rows that are named by their ids. It is hidden from the planner, which would otherwise read
+/// all of the index of live partitions if that was empty when it last looked.
+pub(super) fn still_claimed() -> Expr {
+    flag(is(PartitionStatus::Claimed)).eq(number(1))
 }
 
 pub(super) fn at_version(version: i64) -> Expr {
@@ -163,7 +169,7 @@ pub(super) fn released() -> Vec<(&'static str, Expr)> {
 impl Store<'_> {
     /// Starts an owner's write to claimed partitions.
     fn owned(&self, fence: Expr) -> UpdateStatement {
-        let mut update = self.updating("partitions", fence.and(is(PartitionStatus::Claimed)));
+        let mut update = self.updating("partitions", fence.and(still_claimed()));
         update.values([raise("version")]).take()
     }
 
@@ -231,6 +237,9 @@ impl Store<'_> {
         let mut filter = live_partitions(claim.step, may_become(PartitionStatus::Claimed))
             .and(placed)
             .and(self.exists("steps", step_runs));
+        if claim.first > 0 {
+            filter = filter.and(col("seq").gte(claim.first));
+        }
         if claim.ahead {
             filter = filter.and(transferable).and(col("drops").eq(number(0)));
         }

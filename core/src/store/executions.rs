@@ -173,7 +173,7 @@ impl Executions for Store<'_> {
             .exprs(["id", "job_key", "status", "epoch"].map(execution))
             .expr(master.clone())
             .exprs(["id", "name", "partition_count", "confined_to"].map(step))
-            .expr(flag(self.exists("partitions", pending)))
+            .expr(flag(self.has_live(pending)))
             .from(self.table("executions"))
             .left_join(self.table("nodes"), master.eq(execution("master_id")))
             .left_join(self.table("steps"), runs)

@@ -31,6 +31,8 @@ struct Ledger {
 
 struct Open {
     lost: CancellationToken,
+    /// It was open at the last sweep. Most end sooner, and need no looking for.
+    is_old: bool,
     misses: u32,
 }
 
@@ -61,9 +63,12 @@ impl Marks {
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot {
-        let ledger = self.ledger.lock();
+        let mut ledger = self.ledger.lock();
+        let age = |(serial, open): (&u32, &mut Open)| {
+            std::mem::replace(&mut open.is_old, true).then_some(*serial)
+        };
         Snapshot {
-            open: ledger.open.keys().copied().collect(),
+            open: ledger.open.iter_mut().filter_map(age).collect(),
             abandoned: ledger.abandoned.clone(),
         }
     }
@@ -128,7 +133,11 @@ impl Ticket {
     /// From now on the server should list it.
     pub(super) fn opened(&self) {
         if let Some(lost) = self.lost.clone() {
-            self.marks.ledger.lock().open.insert(self.serial, Open { lost, misses: 0 });
+            self.marks
+                .ledger
+                .lock()
+                .open
+                .insert(self.serial, Open { lost, is_old: false, misses: 0 });
         }
     }
 

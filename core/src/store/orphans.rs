@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use sea_query::{Expr, ExprTrait, Query};
 
 use super::build::{col, flag, is, live_partitions, raise};
-use super::claims::{at_version, released};
+use super::claims::{at_version, released, still_claimed};
 use super::rows::row;
 use super::{NewEvent, Store};
 use crate::sql::Pick;
@@ -80,7 +80,7 @@ impl Store<'_> {
                 }
             }
             let ids: Vec<i64> = claims.keys().copied().collect();
-            let unchanged = at_version(version).and(is(PartitionStatus::Claimed));
+            let unchanged = at_version(version).and(still_claimed());
             let filter = self.database.dialect().id_in(&ids).and(unchanged);
             let (table, limit) = (self.table("partitions"), ids.len() as u64);
             let pick = Pick { table, filter, order: &[], limit, set, returning: &["id"] };

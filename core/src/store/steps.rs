@@ -26,7 +26,7 @@ row! {
 
 impl Store<'_> {
     pub(crate) async fn glance(&mut self, master: &Master, step: StepId) -> Result<Glance> {
-        let live = self.exists("partitions", live_partitions(step, among(PartitionStatus::LIVE)));
+        let live = self.has_live(live_partitions(step, among(PartitionStatus::LIVE)));
         let mut select = sea_query::Query::select();
         select.columns(["status", "epoch"]).expr(flag(live)).from(self.table("executions"));
         let found = self.fetch::<Glance>(select.and_where(col("id").eq(master.execution)).take());

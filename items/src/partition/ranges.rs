@@ -18,7 +18,7 @@ pub struct Range {
 }
 
 impl Range {
-    pub(super) fn len(self) -> u128 {
+    pub(crate) fn len(self) -> u128 {
         (i128::from(self.hi) - i128::from(self.lo) + 1).max(0).unsigned_abs()
     }
 

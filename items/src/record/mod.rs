@@ -157,7 +157,7 @@ impl Record {
         RecordError::new(header.origin(), self.line(), column, reason)
     }
 
-    #[inline]
+    #[inline(always)]
     fn tagged(&self, column: usize) -> (u8, &str) {
         let Block { header, text, bounds, .. } = &*self.block;
         let width = header.names().len();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{bail, ensure};
-use rowcall_core::sql::{FromValue, Rows, Sql, Syntax, Token, Value};
+use rowcall_core::sql::{FromValue, Rows, Sql, Syntax, Token, Value, Visitor};
 use rowcall_core::{Context, StepResult};
 use serde::Serialize;
 
@@ -80,6 +80,16 @@ impl Query {
     /// Runs other SQL with this query's values.
     pub(crate) async fn fetch(&self, cx: &Context, text: &str) -> StepResult<Rows> {
         cx.query(bound(text, &self.values, &syntax(cx))).await
+    }
+
+    /// The same, with the values handed over as they arrive.
+    pub(crate) async fn scan(
+        &self,
+        cx: &Context,
+        text: &str,
+        visit: &mut Visitor<'_>,
+    ) -> StepResult<()> {
+        cx.scan(bound(text, &self.values, &syntax(cx)), visit).await
     }
 
     /// No more than `limit` rows. With 0 it tells just the columns.

@@ -72,7 +72,7 @@ impl Staged {
 
     pub(crate) fn claim(&self, node: NodeId, source: Source, limit: u32) -> Claim {
         let Self { execution, step, .. } = *self;
-        Claim { node, execution, step, source, limit, ahead: false, cap: None }
+        Claim { node, execution, step, source, first: 0, limit, ahead: false, cap: None }
     }
 
     /// Claims the next partition that is placed on nobody.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use parking_lot::Mutex;
-use rowcall::sql::sea_query::{Expr, ExprTrait, QueryStatement};
+use rowcall::sql::sea_query::{Expr, ExprTrait, QueryStatement, SelectStatement};
 use rowcall::sql::{DbErrorKind, DbResult, Dialect, Features, MarkedSession, Pick, Purpose};
 use rowcall::sql::{Session, Sql, Syntax};
 use rowcall::{Database, StepResult, async_trait};
@@ -130,6 +130,10 @@ impl Dialect for Wire {
 
     fn id_in(&self, ids: &[i64]) -> Expr {
         self.inner().id_in(ids)
+    }
+
+    fn exists_in_index(&self, select: SelectStatement, index: &'static [&'static str]) -> Expr {
+        self.inner().exists_in_index(select, index)
     }
 
     fn pick_statement(&self, pick: &Pick) -> Option<Sql> {

@@ -14,7 +14,7 @@ pub(crate) use phase::Phase;
 
 use super::scope::Scope;
 use super::{Output, State};
-use crate::sql::{Access, Load, Native, Rows, Sql, Table};
+use crate::sql::{Access, Load, Native, Rows, Sql, Table, Visitor};
 use crate::state::{ExecutionId, NodeId, StepId};
 use crate::store::Store;
 use crate::store::marks::Owner;
@@ -45,6 +45,7 @@ struct Place {
     owner: Owner,
     partition: u32,
     attempt: u32,
+    transferable: bool,
     nodes: usize,
     slots: usize,
 }
@@ -141,6 +142,11 @@ impl<P> Context<P> {
         self.inner.place.attempt
     }
 
+    /// Whether the code may run again after a crash. Only a partition's can be at most once.
+    pub fn is_transferable(&self) -> bool {
+        self.inner.place.transferable
+    }
+
     /// In a partitioner, the number of live nodes that have the job. At least 1.
     pub fn nodes(&self) -> usize {
         self.inner.place.nodes
@@ -183,6 +189,12 @@ impl<P> Context<P> {
     pub async fn query(&self, sql: impl Into<Sql>) -> StepResult<Rows> {
         let sql = sql.into();
         Ok(self.store().await?.session().query(&sql).await?)
+    }
+
+    /// Runs a query, and hands its values over as they arrive, for a result too large to hold.
+    pub async fn scan(&self, sql: impl Into<Sql>, visit: &mut Visitor<'_>) -> StepResult<()> {
+        let sql = sql.into();
+        Ok(self.store().await?.session().scan(&sql, visit).await?)
     }
 
     /// Describes a table, if it exists.
@@ -246,8 +258,10 @@ impl<P> Context<P> {
 impl Context {
     /// A context with no transaction, from which each phase of the work gets its own.
     pub(crate) fn base(scope: Arc<Scope>, owner: Owner, partition: Option<&PartitionRow>) -> Self {
-        let (partition, attempt) = partition.map_or((0, 0), |row| (row.seq, row.attempt));
-        Self::at(Place { scope, owner, partition, attempt, nodes: 1, slots: 1 }, Access::Read, true)
+        let (partition, attempt, transferable) =
+            partition.map_or((0, 0, true), |row| (row.seq, row.attempt, row.transferable));
+        let place = Place { scope, owner, partition, attempt, transferable, nodes: 1, slots: 1 };
+        Self::at(place, Access::Read, true)
     }
 
     pub(crate) fn in_cluster(&self, nodes: usize, slots: usize) -> Self {

@@ -25,9 +25,7 @@ use crate::state::ExecutionId;
 use crate::store::contract::{Claims, Ending, Executions, Membership};
 use crate::store::{NewEvent, Store, within};
 
-/// How long the endings of short partitions may gather while more of them are waiting to run.
-const GATHER: Duration = Duration::from_millis(50);
-/// How long the history of claims may gather. It is not worth a commit for each.
+/// How long the history of claims gathers at least. It is written once a heartbeat at most.
 const HISTORY_DELAY: Duration = Duration::from_millis(250);
 
 pub(super) struct Coordinator {
@@ -41,6 +39,7 @@ pub(super) struct Coordinator {
     survey_at: Instant,
     audit_at: Instant,
     history_at: Option<Instant>,
+    next_history: Instant,
     turns: u64,
     draining_since: Option<Instant>,
 }
@@ -58,6 +57,7 @@ impl Coordinator {
             survey_at: Instant::now(),
             audit_at: Instant::now(),
             history_at: None,
+            next_history: Instant::now(),
             turns: 0,
             draining_since: None,
         }
@@ -124,24 +124,26 @@ impl Coordinator {
         let node = self.life.node.clone();
         let deadline = self.history_at.map_or(self.survey_at, |at| at.min(self.survey_at));
         tokio::select! {
-            biased;
-            () = node.draining.cancelled(), if self.draining_since.is_none() => self.note_drain(),
-            () = node.hub.coordinator.notified() => self.survey_at = Instant::now(),
-            Some(sent) = self.outbox.sending.join_next() => match sent {
-                Ok(sent) => self.outbox.absorb(sent),
-                Err(_) => self.life.over.cancel(),
-            },
-            Some(done) = self.running.join_next() => {
-                self.absorb(done);
-                let deadline = Instant::now() + GATHER;
-                while self.running.len() >= node.settings.concurrency
-                    && let Ok(Some(done)) = timeout_at(deadline, self.running.join_next()).await
-                {
-                    self.absorb(done);
+                    biased;
+                    () = node.draining.cancelled(), if self.draining_since.is_none() => self.note_drain(),
+                    () = node.hub.coordinator.notified() => self.survey_at = Instant::now(),
+                    Some(sent) = self.outbox.sending.join_next() => match sent {
+                        Ok(sent) => self.outbox.absorb(sent),
+                        Err(_) => self.life.over.cancel(),
+                    },
+                    Some(done) = self.running.join_next() => {
+                        self.absorb(done);
+                        // Endings gather while more partitions are waiting to run.
+        let horizon = self.steps.values().map(Serving::horizon).max().unwrap_or_default();
+                        let deadline = Instant::now() + horizon;
+                        let enough = self.enough();
+         while self.running.len() >= enough && let Ok(Some(done)) = timeout_at(deadline, self.running.join_next()).await
+                        {
+                            self.absorb(done);
+                        }
+                    }
+                    () = sleep_until(deadline) => {}
                 }
-            }
-            () = sleep_until(deadline) => {}
-        }
         self.gather_ended();
     }
 
@@ -185,20 +187,33 @@ impl Coordinator {
         serving.held.remove(&fence.partition);
     }
 
+    /// With this many partitions in hand, no more are claimed. Short ones of a step that has no
+    /// rival are claimed while the last are still running.
+    fn enough(&self) -> usize {
+        let slots = self.life.node.settings.concurrency;
+        let mut hungry = self.steps.values().filter(|serving| serving.may_have_work());
+        match (hungry.next(), hungry.next()) {
+            (Some(only), None) => slots.max(only.ahead(slots as u32) as usize),
+            _ => slots,
+        }
+    }
+
     /// Fills the free slots, first for the step that holds the fewest, so no job starves another.
     async fn claim(&mut self, store: &mut Store<'_>) -> Result<()> {
         let life = self.life.clone();
         let slots = life.node.settings.concurrency;
-        while self.running.len() < slots && life.health.is_good() {
+        while self.running.len() < self.enough() && life.health.is_good() {
             let rivals = self.steps.values().filter(|serving| serving.may_have_work()).count();
             let hungry = self.steps.iter_mut().filter(|(_, serving)| serving.may_have_work());
             let Some((&key, serving)) = hungry.min_by_key(|(_, s)| (s.held.len(), s.last_turn))
             else {
                 break;
             };
-            let share = (slots - self.running.len()).div_ceil(rivals) as u32;
+            let share = slots.saturating_sub(self.running.len()).div_ceil(rivals) as u32;
             let Some(claim) = serving.next_claim(key, life.id, share, slots as u32) else { break };
+            let asked = Instant::now();
             let rows = store.claim(&claim).await?;
+            let took = asked.elapsed();
             self.turns += 1;
             serving.last_turn = self.turns;
             if !rows.is_empty() && serving.scope.is_none() {
@@ -208,9 +223,10 @@ impl Coordinator {
                     (life.venue(&serving.job, execution), serving.stopping.clone());
                 serving.scope = Some(Scope::new(venue, serving.step_index, key.1, steps, stopping));
             }
-            if let Some(event) = serving.note_claim(&claim, &rows) {
+            if let Some(event) = serving.note_claim(&claim, &rows, took) {
                 self.history.push(event);
-                self.history_at.get_or_insert(Instant::now() + HISTORY_DELAY);
+                self.history_at
+                    .get_or_insert(self.next_history.max(Instant::now() + HISTORY_DELAY));
             }
             let Some(scope) = &serving.scope else { continue };
             for row in rows {
@@ -250,7 +266,8 @@ impl Coordinator {
     }
 
     async fn write_history(&mut self, store: &mut Store<'_>) -> Result<()> {
-        self.history_at = None;
+        (self.history_at, self.next_history) =
+            (None, Instant::now() + self.life.node.settings.heartbeat);
         store.record_all(&std::mem::take(&mut self.history)).await
     }
 

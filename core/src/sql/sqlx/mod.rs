@@ -3,6 +3,7 @@
 mod handle;
 mod session;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +20,7 @@ pub use handle::{Handle, Lent, Owned, Pooled};
 pub use session::SqlxSession;
 
 use super::{Access, Begin, Cell, Column, DbError, DbErrorKind, DbResult};
-use super::{Load, Row, Sql, Syntax, Table};
+use super::{Load, Row, Sql, Syntax, Table, Visitor};
 
 /// The connection of a driver.
 pub type Connection<D> = <<D as Driver>::Db as Database>::Connection;
@@ -67,7 +68,11 @@ pub trait Driver: Send + Sized + 'static {
     fn rows_affected(result: &<Self::Db as Database>::QueryResult) -> u64;
 
     /// Decodes a row. `columns` is what [`prepare`](Self::prepare) gave, and may be empty.
-    fn decode(row: &<Self::Db as Database>::Row, columns: &[Column]) -> sqlx::Result<Row>;
+    fn decode(
+        row: &<Self::Db as Database>::Row,
+        columns: &[Column],
+        visit: &mut Visitor<'_>,
+    ) -> sqlx::Result<()>;
 
     /// Readies a statement that has `:name` parameters, and describes its result if `is_query`.
     async fn prepare<'a>(
@@ -210,6 +215,23 @@ pub async fn execute<D: Driver>(
     Ok(matched)
 }
 
+/// Runs a query, and hands its values over as they arrive.
+async fn scan<D: Driver>(
+    connection: &mut Connection<D>,
+    text: SqlStr,
+    cells: &[Cell<'_>],
+    columns: &[Column],
+    visit: &mut Visitor<'_>,
+) -> DbResult<()> {
+    let mut replies = D::send(connection, text, Some(cells)).map_err(db_error::<D>)?;
+    while let Some(reply) = replies.try_next().await.map_err(db_error::<D>)? {
+        if let Either::Right(row) = reply {
+            D::decode(&row, columns, visit).map_err(db_error::<D>)?;
+        }
+    }
+    Ok(())
+}
+
 /// Runs a query.
 pub async fn query<D: Driver>(
     connection: &mut Connection<D>,
@@ -217,13 +239,16 @@ pub async fn query<D: Driver>(
     cells: &[Cell<'_>],
     columns: &[Column],
 ) -> DbResult<Vec<Row>> {
-    let mut replies = D::send(connection, text, Some(cells)).map_err(db_error::<D>)?;
-    let mut rows = Vec::new();
-    while let Some(reply) = replies.try_next().await.map_err(db_error::<D>)? {
-        if let Either::Right(row) = reply {
-            rows.push(D::decode(&row, columns).map_err(db_error::<D>)?);
+    let mut rows = Vec::<Row>::new();
+    let mut keep = |column: usize, cell: Cell<'_>| {
+        if column == 0 {
+            rows.push(Row(Vec::with_capacity(rows.first().map_or(0, |first| first.0.len()))));
         }
-    }
+        if let Some(Row(values)) = rows.last_mut() {
+            values.push(cell.into());
+        }
+    };
+    scan::<D>(connection, text, cells, columns, &mut keep).await?;
     Ok(rows)
 }
 
@@ -240,26 +265,23 @@ pub fn in_transaction<D: Driver>(connection: &Connection<D>) -> bool {
     <D::Db as Database>::TransactionManager::get_transaction_depth(connection) > 0
 }
 
-/// Loads rows with `INSERT … VALUES (?, ?), (?, ?) …`, followed by `suffix`. `batch_rows` says how
-/// many of the rows that it is shown may go in one statement.
-pub async fn insert_rows<D: Driver>(
-    connection: &mut Connection<D>,
-    load: Load<'_>,
-    suffix: &str,
-    batch_rows: impl Fn(&[Cell<'_>]) -> usize,
-) -> DbResult<()> {
-    let width = load.columns.len().max(1);
+/// Cuts a load into statements `INSERT … VALUES (?, ?), (?, ?) …` that end in `suffix`, each with
+/// its values. `batch_rows` says how many of the rows that it is shown may go in one.
+pub fn inserts<'a, D: Driver>(
+    load: Load<'a>,
+    suffix: &'a str,
+    batch_rows: impl Fn(&[Cell<'_>]) -> usize + 'a,
+) -> impl Iterator<Item = (Arc<str>, &'a [Cell<'a>])> {
+    let (width, target) = (load.columns.len().max(1), load.target(&D::SYNTAX));
     let row = format!("({})", vec!["?"; width].join(","));
-    let target = load.target(&D::SYNTAX);
-    let mut rest = load.cells;
-    while rest.len() >= width {
+    let (mut rest, mut texts) = (load.cells, BTreeMap::<usize, Arc<str>>::new());
+    std::iter::from_fn(move || {
         // Powers of two keep the number of prepared statements small.
-        let rows = 1 << batch_rows(rest).clamp(1, rest.len() / width).ilog2();
-        let values = vec![row.as_str(); rows].join(",");
-        let text = sql_str(format!("INSERT INTO {target} VALUES {values}{suffix}"));
-        let (batch, later) = rest.split_at(rows * width);
-        execute::<D>(connection, text, batch).await?;
-        rest = later;
-    }
-    Ok(())
+        let rows = 1 << batch_rows(rest).max(1).min(rest.len() / width).checked_ilog2()?;
+        let text = texts.entry(rows).or_insert_with(|| {
+            let values = vec![row.as_str(); rows].join(",");
+            format!("INSERT INTO {target} VALUES {values}{suffix}").into()
+        });
+        Some((text.clone(), rest.split_off(..rows * width)?))
+    })
 }

@@ -5,10 +5,13 @@ use std::any::Any;
 use async_trait::async_trait;
 use sqlx::Database;
 use sqlx_core::transaction::TransactionManager;
+use tracing::instrument::WithSubscriber;
 
 use super::{Connection, Driver, Handle, Prepared};
-use super::{db_error, execute, in_transaction, query, sql_str};
-use crate::sql::{Access, Begin, DbError, DbErrorKind, DbResult, Load, Rows, Session, Sql, Table};
+use super::{db_error, execute, in_transaction, query, scan, sql_str};
+use crate::sql::{
+    Access, Begin, DbError, DbErrorKind, DbResult, Load, Rows, Session, Sql, Table, Visitor,
+};
 
 type Transactions<D> = <<D as Driver>::Db as Database>::TransactionManager;
 
@@ -112,6 +115,19 @@ impl<D: Driver, H: Handle<D::Db>> Session for SqlxSession<D, H> {
             let Prepared { text, cells, columns } = prepare(driver, connection, sql, true).await?;
             let rows = query::<D>(connection, sql_str(text), &cells, &columns).await?;
             Ok(Rows { columns, rows })
+        };
+        let result = result.await;
+        self.unwrap(wrapped, result).await
+    }
+
+    async fn scan(&mut self, sql: &Sql, visit: &mut Visitor<'_>) -> DbResult<()> {
+        let wrapped = self.wrap(Access::Read).await?;
+        let (driver, connection) = self.enter().await?;
+        let result = async {
+            let Prepared { text, cells, columns } = prepare(driver, connection, sql, true).await?;
+            // sqlx enters the current span several times for each row, which a subscriber makes dear.
+            let scanning = scan::<D>(connection, sql_str(text), &cells, &columns, visit);
+            scanning.with_subscriber(tracing::Dispatch::none()).await
         };
         let result = result.await;
         self.unwrap(wrapped, result).await

@@ -127,6 +127,8 @@ pub struct Claim {
     pub execution: ExecutionId,
     pub step: StepId,
     pub source: Source,
+    /// The number of the first partition to look at, which spares a search through those taken.
+    pub first: u32,
     pub limit: u32,
     /// They will wait for a slot, so take only transferable ones that were never dropped (R8).
     pub ahead: bool,

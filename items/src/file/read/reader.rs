@@ -13,7 +13,7 @@ use crate::file::blocking;
 use crate::file::input::Input;
 use crate::{Record, RecordError};
 
-const CHUNK_SIZE: usize = 7_000;
+const CHUNK_SIZE: usize = 10_000;
 
 /// How far a [`Slice`] has been read.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -1,34 +1,47 @@
 //! Paging through a query by key, without losing a row to a key that repeats or is NULL.
 
-use std::cmp::Ordering;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
-use rowcall_core::sql::{Column, ColumnKind, Row, Rows, Value};
+use rowcall_core::sql::{Column, ColumnKind, Row, Value};
 use rowcall_core::{Context, StepResult};
 
+use super::collect::{Collector, Shape};
+use super::spell;
+use super::spool::{Spool, Spooling};
 use crate::partition::Range;
 use crate::table::flavor::{Flavor, find_column, syntax};
 use crate::table::{Query, Scalar};
+use crate::{Header, Record, Spelling};
 
 /// The most rows that may share one key. They are read at once, since no cursor lies among them.
 const MOST_TIES: usize = 100_000;
+/// A database that takes longer than this to find one row, time after time, is searching for it.
+const SEEK: Duration = Duration::from_millis(2);
+const SEEK_TRIES: usize = 3;
 
 /// A query, its columns and its key, as the database knows them.
 pub(super) struct Keyset {
-    pub columns: Arc<[Column]>,
-    pub key: Vec<usize>,
+    pub shape: Shape,
     query: Query,
     /// The key's columns, quoted.
     quoted: Vec<String>,
     /// From `FROM` up to a last `AND`.
     from: String,
     flavor: Flavor,
+    /// How long the query takes when it is to return nothing.
+    round_trip: Duration,
+    is_timed: bool,
+    spool: Option<Spool>,
 }
 
 /// Rows in the order of the key, which end where it changes.
 pub(super) struct Run {
-    pub rows: Vec<Row>,
+    pub records: Vec<Record>,
+    /// The key of the last one.
+    pub cursor: Option<Vec<Scalar>>,
+    pub bytes: usize,
     pub is_last: bool,
 }
 
@@ -38,10 +51,15 @@ impl Keyset {
         query: &Query,
         key: &[String],
         Range { lo, hi }: Range,
+        is_typed: bool,
     ) -> StepResult<Self> {
         ensure!(!key.is_empty(), "the `key` must name at least one column of the query");
         let (syntax, flavor) = (syntax(cx), Flavor::of(cx));
+        let began = Instant::now();
         let columns = query.first(cx, 0).await?.columns;
+        let round_trip = began.elapsed();
+        let header = Header::new(spell::names(cx, query, &columns))
+            .with_spelling(Spelling::canonical().clone());
         let key = key.iter().map(|name| find_column(&columns, name, "the query"));
         let key = key.collect::<StepResult<Vec<_>>>()?;
         for Column { name, type_name, .. } in key.iter().map(|at| &columns[*at]) {
@@ -68,7 +86,8 @@ impl Keyset {
                 format!("{from} {} <= :rowcall_up_to AND", quoted[0]),
             );
         }
-        Ok(Self { columns, key, query, quoted, from, flavor })
+        let shape = Shape { columns, key, header: Arc::new(header), is_typed };
+        Ok(Self { shape, query, quoted, from, flavor, round_trip, is_timed: false, spool: None })
     }
 
     /// No comparison matches NULL, so paging would pass over such a row.
@@ -85,31 +104,33 @@ impl Keyset {
             .try_for_each(|row| self.key_of(row).map(drop))
     }
 
-    /// The least and greatest value of the key's first column, if both are integers, and the
-    /// number of rows.
-    pub async fn span(&self, cx: &Context) -> StepResult<Option<(Range, u64)>> {
-        let select =
-            format!("SELECT MIN({0}), MAX({0}), COUNT(*) {1} 1 = 1", self.quoted[0], self.from);
-        let span = |row: &Row| {
-            Some((Range { lo: row.get(0).ok()?, hi: row.get(1).ok()? }, row.get(2).ok()?))
-        };
-        Ok(self.query.fetch(cx, &select).await?.rows.first().and_then(span))
+    /// The least and greatest value of the key's first column, if both are integers and there are
+    /// at least `least_rows` rows.
+    pub async fn span(&self, cx: &Context, least_rows: usize) -> StepResult<Option<Range>> {
+        let (key, from, limit) = (&self.quoted[0], &self.from, syntax(cx).limit(least_rows));
+        let count = format!("SELECT COUNT(*) FROM (SELECT 1 AS one {from} 1 = 1 {limit}) counted");
+        if self.query.fetch(cx, &count).await?.scalar::<usize>()? < least_rows {
+            return Ok(None);
+        }
+        let ends = format!("SELECT MIN({key}), MAX({key}) {from} 1 = 1");
+        let span = |row: &Row| Some(Range { lo: row.get(0).ok()?, hi: row.get(1).ok()? });
+        Ok(self.query.fetch(cx, &ends).await?.rows.first().and_then(span))
     }
 
-    pub fn key_of(&self, row: &Row) -> StepResult<Vec<Scalar>> {
-        let part = |at: &usize| match (&row.0[*at], &self.columns[*at]) {
+    fn key_of(&self, row: &Row) -> StepResult<Vec<Scalar>> {
+        let part = |at: &usize| match (&row.0[*at], &self.shape.columns[*at]) {
             (Value::Null, Column { name, .. }) => bail!(
                 "the key {name} is NULL in a row of the query, and paging by it would lose that \
                  row: choose a key that is never NULL, or select one with COALESCE"
             ),
             (value, column) => Ok(Scalar::of(value, column.kind)),
         };
-        self.key.iter().map(part).collect()
+        self.shape.key.iter().map(part).collect()
     }
 
     /// About `limit` rows from after a key: more only if the last of them share theirs.
     pub async fn next(
-        &self,
+        &mut self,
         cx: &Context,
         after: Option<&[Scalar]>,
         limit: usize,
@@ -119,60 +140,95 @@ impl Keyset {
             Some(key) => self.compare(&mut query, "after", key, '>')?,
             None => "1 = 1".to_owned(),
         };
-        let mut rows = self.select(cx, &query, &past, limit.saturating_add(1)).await?.rows;
-        let is_last = rows.len() <= limit;
-        if let Some(beyond) = rows.pop_if(|_| !is_last)
-            && let Some(last) = rows.last().filter(|last| !self.surely_differ(last, &beyond))
+        // Work that cannot be undone is given no row that is older than it need be.
+        if after.is_some()
+            && cx.is_transferable()
+            && !std::mem::replace(&mut self.is_timed, true)
+            && !self.seeks(cx, &query, &past).await?
         {
+            self.spool = self.spool(cx, &query, &past).await?;
+        }
+        let most = limit.saturating_add(MOST_TIES);
+        if let Some(spool) = &mut self.spool {
+            let mut page = Collector::new(&self.shape, most);
+            let is_last = spool.replay(&mut page, limit, most)?;
+            return self.run(page, most, is_last);
+        }
+
+        let mut page = self.select(cx, &query, &past, limit).await?;
+        let is_last = page.rows <= limit;
+        if !is_last && !self.surely_differ(&page.last, &page.beyond) {
             // Only the database knows which keys it takes for equal: 'a' and 'A' may be.
-            let key = self.key_of(last)?;
-            let (tied, up_to) = (
-                self.compare(&mut query, "last", &key, '=')?,
-                self.compare(&mut query, "last", &key, '<')?,
-            );
-            let ties: usize = query
-                .fetch(cx, &format!("SELECT COUNT(*) {} {tied}", self.from))
-                .await?
-                .scalar()?;
-            if ties != 1 {
-                let most = limit.saturating_add(MOST_TIES);
-                rows = self.select(cx, &query, &format!("{past} AND {up_to}"), most).await?.rows;
-                let shown = || key.iter().map(Scalar::to_string).collect::<Vec<_>>().join(", ");
-                ensure!(
-                    rows.len() < most,
-                    "more than {MOST_TIES} rows share the key {}: add a column that tells them apart to the `key`",
-                    crate::record::excerpt(&shown())
-                );
+            let key = self.key_of(&page.last)?;
+            let tied = self.compare(&mut query, "last", &key, '=')?;
+            let up_to = self.compare(&mut query, "last", &key, '<')?;
+            let count = format!("SELECT COUNT(*) {} {tied}", self.from);
+            if query.fetch(cx, &count).await?.scalar::<usize>()? != 1 {
+                page = self.select(cx, &query, &format!("{past} AND {up_to}"), most).await?;
             }
         }
-        // The database may return ties in any order, and a rerun must give the same one.
-        let same_key = |a: &Row, b: &Row| self.key.iter().all(|at| a.0[*at] == b.0[*at]);
-        rows.chunk_by_mut(same_key).for_each(|ties| ties.sort_by(by_values));
-        Ok(Run { rows, is_last })
+        self.run(page, most, is_last)
     }
 
+    /// Whether the database finds the next row at once. Nothing else tells whether a query of any
+    /// shape has an index behind its key.
+    async fn seeks(&self, cx: &Context, query: &Query, past: &str) -> StepResult<bool> {
+        for _ in 0..SEEK_TRIES {
+            let asked = Instant::now();
+            self.select(cx, query, past, 0).await?;
+            if asked.elapsed() <= self.round_trip + SEEK {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn run(&self, page: Collector<'_>, most: usize, is_last: bool) -> StepResult<Run> {
+        let cursor = (page.rows > 0).then(|| self.key_of(&page.last)).transpose()?;
+        let shown =
+            || cursor.iter().flatten().map(Scalar::to_string).collect::<Vec<_>>().join(", ");
+        ensure!(
+            page.rows < most,
+            "more than {MOST_TIES} rows share the key {}: add a column that tells them apart to the `key`",
+            crate::record::excerpt(&shown())
+        );
+        Ok(Run { bytes: page.size(), records: page.finish()?, cursor, is_last })
+    }
+
+    /// Up to `limit` rows, and the key of one more.
     async fn select(
         &self,
         cx: &Context,
         query: &Query,
         filter: &str,
         limit: usize,
-    ) -> StepResult<Rows> {
-        let limit = syntax(cx).limit(limit.min(i32::MAX as usize));
-        query
-            .fetch(
-                cx,
-                &format!(
-                    "SELECT * {} {filter} ORDER BY {} {limit}",
-                    self.from,
-                    self.quoted.join(", ")
-                ),
-            )
-            .await
+    ) -> StepResult<Collector<'_>> {
+        let (from, order) = (&self.from, self.quoted.join(", "));
+        let end = syntax(cx).limit(limit.saturating_add(1).min(i32::MAX as usize));
+        let mut page = Collector::new(&self.shape, limit);
+        let select = format!("SELECT * {from} {filter} ORDER BY {order} {end}");
+        query.scan(cx, &select, &mut |column, cell| page.take(column, cell)).await?;
+        Ok(page)
+    }
+
+    /// All the rows that match, in one search. Without room for them, paging still gives the same.
+    async fn spool(&self, cx: &Context, query: &Query, filter: &str) -> StepResult<Option<Spool>> {
+        let (from, order) = (&self.from, self.quoted.join(", "));
+        let select = format!(
+            "SELECT q.*, DENSE_RANK() OVER (ORDER BY {order}) AS rowcall_rank {from} {filter} ORDER BY {order}"
+        );
+        let mut spooling = Spooling::new(self.shape.columns.len());
+        if let Ok(spooling) = &mut spooling {
+            query.scan(cx, &select, &mut |column, cell| spooling.take(column, cell)).await?;
+        }
+        let warn = |error: &std::io::Error| {
+            tracing::warn!(%error, "with no room in the temporary folder, each page searches the whole query: give its key an index");
+        };
+        Ok(spooling.and_then(Spooling::finish).inspect_err(warn).ok())
     }
 
     fn surely_differ(&self, a: &Row, b: &Row) -> bool {
-        self.key.iter().any(|at| match (&a.0[*at], &b.0[*at], self.columns[*at].kind) {
+        self.shape.key.iter().any(|at| match (&a.0[*at], &b.0[*at], self.shape.columns[*at].kind) {
             (Value::Int(a), Value::Int(b), _) => a != b,
             (Value::Text(a), Value::Text(b), ColumnKind::Uuid) => {
                 a != b && self.flavor == Flavor::Postgres
@@ -189,10 +245,10 @@ impl Keyset {
         key: &[Scalar],
         way: char,
     ) -> StepResult<String> {
-        ensure!(key.len() == self.key.len(), "the stored cursor is that of another key");
+        ensure!(key.len() == self.shape.key.len(), "the stored cursor is that of another key");
         let mut marks = Vec::new();
         for (at, value) in key.iter().enumerate() {
-            let value = match (value, self.columns[self.key[at]].kind) {
+            let value = match (value, self.shape.columns[self.shape.key[at]].kind) {
                 // It was read through its digits, and the database compares its bits.
                 (Scalar::Float(float), ColumnKind::Float { single: true }) => {
                     Scalar::Float((*float as f32).into())
@@ -217,18 +273,4 @@ impl Keyset {
             _ => format!("{column} {way}= {mark} AND ({column} {way} {mark} OR ({rest}))"),
         }))
     }
-}
-
-fn by_values(a: &Row, b: &Row) -> Ordering {
-    fn rank(value: &Value) -> (u8, i64, &[u8]) {
-        match value {
-            Value::Null => (0, 0, &[]),
-            Value::Bool(flag) => (1, (*flag).into(), &[]),
-            Value::Int(number) => (2, *number, &[]),
-            Value::Float(number) => (3, number.to_bits().cast_signed(), &[]),
-            Value::Text(text) => (4, 0, text.as_bytes()),
-            Value::Bytes(bytes) => (5, 0, bytes),
-        }
-    }
-    a.0.iter().map(rank).cmp(b.0.iter().map(rank))
 }

@@ -1,34 +1,37 @@
 //! Reading any query, a page at a time, in the order of a key.
 
+mod collect;
 mod keyset;
 mod spell;
-
-use std::sync::Arc;
+mod spool;
 
 use anyhow::ensure;
-use rowcall_core::sql::{ColumnKind, Row};
+use rowcall_core::sql::ColumnKind;
 use rowcall_core::{Context, Entry, Page, Partition, Partitioner, Reader, StepResult, async_trait};
 use serde::de::DeserializeOwned;
 
-use keyset::Keyset;
+use keyset::{Keyset, Run};
 
 use super::{Query, Scalar};
+use crate::Record;
 use crate::partition::Range;
-use crate::{Header, Record, RecordBuilder};
 
-const CHUNK_ROWS: usize = 10_000;
+const CHUNK_ROWS: usize = 25_000;
 /// A page grows towards this size, since the width of the rows is not known beforehand.
-const PAGE_BYTES: usize = 2 << 20;
+const PAGE_BYTES: usize = 3 << 20;
 const FIRST_PAGE_ROWS: usize = 100;
 /// A range smaller than this is not worth a partition.
-const LEAST_RANGE_ROWS: u64 = 50_000;
+const LEAST_RANGE_ROWS: usize = 50_000;
+/// With no index, each range costs a few searches of the whole query.
+const MOST_RANGES: usize = 64;
 
 const EVERY_KEY: Range = Range { lo: i64::MIN, hi: i64::MAX };
 
 /// Reads a query in the order of a key, and resumes after the last key that was committed.
 ///
 /// The key need not be unique: a page never ends among rows that share one. A NULL in it is an
-/// error. It should have an index, or else each page searches the whole query.
+/// error. Where the database has no index to find a page by, a transferable step reads the rest of
+/// the query at once, through a temporary file.
 ///
 /// As a [`Partitioner`] it cuts an integer key into [`Range`]s that keep the order, each to be read
 /// [`within`](Self::within). Any other key gives one range, which holds everything.
@@ -38,7 +41,7 @@ pub struct QueryReader<T = Record> {
     within: Range,
     convert: fn(Record) -> StepResult<T>,
     is_typed: bool,
-    open: Option<(Keyset, Arc<Header>)>,
+    open: Option<Keyset>,
     page_rows: usize,
 }
 
@@ -74,18 +77,6 @@ impl<T> QueryReader<T> {
     pub async fn columns(self, cx: &Context) -> StepResult<Vec<String>> {
         Ok(spell::names(cx, &self.query, &self.query.first(cx, 0).await?.columns))
     }
-
-    fn records(&mut self, keyset: &Keyset, header: &Arc<Header>, rows: Vec<Row>) -> Vec<Record> {
-        let (mut page, count) = (RecordBuilder::new(header.clone()), rows.len());
-        for Row(values) in rows {
-            for (value, column) in values.iter().zip(keyset.columns.iter()) {
-                spell::push(&mut page, value, column.kind, self.is_typed);
-            }
-            page.end_record(0);
-        }
-        self.page_rows = (PAGE_BYTES / page.size().div_ceil(count.max(1)).max(1)).max(1);
-        page.finish()
-    }
 }
 
 #[async_trait]
@@ -99,35 +90,40 @@ impl<T: Send + Sync + 'static> Reader for QueryReader<T> {
         after: Option<Vec<Scalar>>,
         limit: usize,
     ) -> StepResult<Page<T, Vec<Scalar>>> {
-        let (keyset, header) = match self.open.take() {
+        let mut keyset = match self.open.take() {
             Some(open) => open,
             None => {
-                let keyset = Keyset::new(cx, &self.query, &self.key, self.within).await?;
-                if after.is_none() {
+                let keyset =
+                    Keyset::new(cx, &self.query, &self.key, self.within, self.is_typed).await?;
+                // A range holds no NULL in the column that it is of.
+                if after.is_none() && (self.within == EVERY_KEY || self.key.len() > 1) {
                     keyset.check_nulls(cx).await?;
                 }
-                let header = Header::new(spell::names(cx, &self.query, &keyset.columns));
-                (keyset, Arc::new(header.with_spelling(crate::Spelling::canonical().clone())))
+                keyset
             }
         };
-        let run = keyset.next(cx, after.as_deref(), limit.clamp(1, self.page_rows)).await?;
-        let cursor = run.rows.last().map(|row| keyset.key_of(row)).transpose()?;
+        let Run { records, cursor, bytes, is_last } =
+            keyset.next(cx, after.as_deref(), limit.clamp(1, self.page_rows)).await?;
         ensure!(
-            run.is_last || (cursor.is_some() && cursor != after),
+            is_last || (cursor.is_some() && cursor != after),
             "the key does not compare as it sorts, so paging by it would lose or repeat rows: \
              choose other columns, or cast it to a number or to text"
         );
-        let records = self.records(&keyset, &header, run.rows).into_iter();
-        let entries =
-            records.map(|record| Entry { position: 0, item: (self.convert)(record) }).collect();
+        // Each size of page is another statement to prepare, so there are few.
+        let fitting = PAGE_BYTES / bytes.div_ceil(records.len().max(1)).max(1);
+        self.page_rows = 1 << fitting.max(1).ilog2();
+        let entries = records
+            .into_iter()
+            .map(|record| Entry { position: 0, item: (self.convert)(record) })
+            .collect();
         let progress = match (cursor.as_deref(), self.within) {
             (Some([Scalar::Int(at), ..]), Range { lo, hi }) if lo > i64::MIN && hi < i64::MAX => {
                 Some((*at as f64 - lo as f64) / (hi as f64 - lo as f64 + 1.0))
             }
             _ => None,
         };
-        self.open = Some((keyset, header));
-        Ok(Page { entries, origin: None, cursor, last: run.is_last, progress })
+        self.open = Some(keyset);
+        Ok(Page { entries, origin: None, cursor, last: is_last, progress })
     }
 
     fn chunk_size(&self) -> usize {
@@ -142,12 +138,13 @@ impl<T: 'static> Partitioner for QueryReader<T> {
     const CHECKS_RESTART: bool = false;
 
     async fn split(self, cx: &Context) -> StepResult<Vec<Partition<Range>>> {
-        let keyset = Keyset::new(cx, &self.query, &self.key, EVERY_KEY).await?;
+        let keyset = Keyset::new(cx, &self.query, &self.key, EVERY_KEY, false).await?;
         let mut ranges = Vec::new();
-        if matches!(keyset.columns[keyset.key[0]].kind, ColumnKind::Integer { .. })
-            && let Some((whole, rows)) = keyset.span(cx).await?
+        if matches!(keyset.shape.columns[keyset.shape.key[0]].kind, ColumnKind::Integer { .. })
+            && let Some(whole) = keyset.span(cx, 2 * LEAST_RANGE_ROWS).await?
         {
-            ranges = whole.cut((rows / LEAST_RANGE_ROWS).min(cx.slots() as u64 * 4));
+            let most = (cx.slots() * 2).min(MOST_RANGES) as u128;
+            ranges = whole.cut((whole.len() / LEAST_RANGE_ROWS as u128).min(most) as u64);
         }
         // No range holds NULL.
         if ranges.len() > 1 {

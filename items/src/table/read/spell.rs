@@ -1,7 +1,7 @@
 //! The rows of a result as records, spelled alike on every database.
 
 use rowcall_core::Context;
-use rowcall_core::sql::{self, Column, ColumnKind, Token};
+use rowcall_core::sql::{Cell, Column, ColumnKind, Token};
 
 use crate::table::Query;
 use crate::table::flavor::{Flavor, syntax};
@@ -28,21 +28,23 @@ pub(super) fn names(cx: &Context, query: &Query, columns: &[Column]) -> Vec<Stri
 
 /// Adds one value. Bytes are hexadecimal for a file, and a list for a serde type.
 #[inline]
-pub(super) fn push(page: &mut RecordBuilder, value: &sql::Value, kind: ColumnKind, is_typed: bool) {
+pub(super) fn push(page: &mut RecordBuilder, value: Cell<'_>, kind: &ColumnKind, is_typed: bool) {
     let scale = match kind {
         ColumnKind::Decimal { scale: Some(scale @ 1..), .. } => scale.unsigned_abs() as usize,
         _ => 0,
     };
     match value {
-        sql::Value::Null => page.push(Value::Null),
-        sql::Value::Bool(flag) => page.push(Value::Bool(*flag)),
-        sql::Value::Int(number) if scale == 0 => page.push_number(number),
-        sql::Value::Int(number) => push_scaled(page, &number.to_string(), scale),
-        sql::Value::Float(number) if scale == 0 || !number.is_finite() => page.push_number(number),
-        sql::Value::Float(number) => push_scaled(page, &number.to_string(), scale),
-        sql::Value::Bytes(bytes) if is_typed => page.push(Value::Json(&format!("{bytes:?}"))),
-        sql::Value::Bytes(bytes) => page.push_text(format_args!("\\x{}", hex::encode(bytes))),
-        sql::Value::Text(text) => match kind {
+        Cell::Null => page.push(Value::Null),
+        Cell::Bool(flag) => page.push(Value::Bool(flag)),
+        Cell::Int(number) if scale == 0 => {
+            page.push(Value::Number(itoa::Buffer::new().format(number)))
+        }
+        Cell::Int(number) => push_scaled(page, itoa::Buffer::new().format(number), scale),
+        Cell::Float(number) if scale == 0 || !number.is_finite() => page.push_number(number),
+        Cell::Float(number) => push_scaled(page, &number.to_string(), scale),
+        Cell::Bytes(bytes) if is_typed => page.push(Value::Json(&format!("{bytes:?}"))),
+        Cell::Bytes(bytes) => page.push_text(format_args!("\\x{}", hex::encode(bytes))),
+        Cell::Text(text) => match kind {
             ColumnKind::Integer { .. } | ColumnKind::Decimal { .. } if is_number(text) => {
                 push_scaled(page, text, scale)
             }

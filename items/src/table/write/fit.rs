@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 
 use super::moment::{self, Clock};
 use super::number::{check_decimal, for_sqlite, inexact_in_json, keeps_digits, significant};
-use super::page::{Buffers, Slot};
+use super::page::{Buffers, Slot, VALUE_BYTES};
 use crate::record::excerpt;
 use crate::spelling::SpellingError;
 use crate::table::flavor::Flavor;
@@ -73,6 +73,7 @@ impl Rules {
                 Err(Misfit::Said(format!("a value is required{why}")))
             };
         };
+        check_length(text.len(), Some(VALUE_BYTES), "bytes")?;
         Ok(match column.kind {
             ColumnKind::Text { max_chars, max_bytes } => {
                 check_length(text.len(), max_bytes, "bytes")?;

@@ -162,7 +162,13 @@ impl TableWriter {
             let run =
                 [first].into_iter().chain(std::iter::from_fn(|| records.next_if(is_alike)?.ok()));
             let plan = Arc::new(Plan::new(self, table, &header)?);
-            let mut page = Page { plan, slots: Vec::new(), buffers: Buffers::default() };
+            // Records of several shapes are rare, and their later pages are left to grow.
+            let slots = Vec::with_capacity(if fitted.is_empty() {
+                items.len() * plan.columns.len()
+            } else {
+                0
+            });
+            let mut page = Page { plan, slots, buffers: Buffers::default() };
             let starts: Vec<_> = run.map(|record| add(&mut page, &record, &rules)).collect();
             let page = Arc::new(page);
             fitted.extend(starts.into_iter().map(|start| {

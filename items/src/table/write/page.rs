@@ -7,15 +7,18 @@ use rowcall_core::sql::Cell;
 
 use super::plan::Plan;
 
-/// One value. Text and bytes are a range of the page's buffer.
+/// No database takes more in one value, and a [`Slot`] has room for its length.
+pub(super) const VALUE_BYTES: u64 = 1 << 30;
+
+/// One value. Text and bytes are a start and a length in the page's buffer.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Slot {
     Null,
     Bool(bool),
     Int(i64),
     Float(f64),
-    Text(usize, usize),
-    Bytes(usize, usize),
+    Text(usize, u32),
+    Bytes(usize, u32),
 }
 
 #[derive(Default)]
@@ -28,19 +31,19 @@ impl Buffers {
     #[inline]
     pub fn text(&mut self, text: &str) -> Slot {
         self.text.push_str(text);
-        Slot::Text(self.text.len() - text.len(), self.text.len())
+        Slot::Text(self.text.len() - text.len(), text.len() as u32)
     }
 
     pub fn spell(&mut self, value: impl Display) -> Slot {
         let start = self.text.len();
         // Writing to a `String` cannot fail.
         let _ = write!(self.text, "{value}");
-        Slot::Text(start, self.text.len())
+        Slot::Text(start, (self.text.len() - start) as u32)
     }
 
     pub fn bytes(&mut self, bytes: &[u8]) -> Slot {
         self.bytes.extend_from_slice(bytes);
-        Slot::Bytes(self.bytes.len() - bytes.len(), self.bytes.len())
+        Slot::Bytes(self.bytes.len() - bytes.len(), bytes.len() as u32)
     }
 }
 
@@ -71,8 +74,8 @@ impl Fitted {
             Slot::Bool(flag) => Cell::Bool(flag),
             Slot::Int(number) => Cell::Int(number),
             Slot::Float(number) => Cell::Float(number),
-            Slot::Text(start, end) => Cell::Text(&text[start..end]),
-            Slot::Bytes(start, end) => Cell::Bytes(&bytes[start..end]),
+            Slot::Text(start, length) => Cell::Text(&text[start..start + length as usize]),
+            Slot::Bytes(start, length) => Cell::Bytes(&bytes[start..start + length as usize]),
         }
     }
 }
