@@ -1,31 +1,17 @@
 //! The cases. Contenders take turns, each on a fresh database, and only their ratios count.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use crate::measure::{Sample, execute, median, one, timed};
+use crate::harness::{Bench, Contender, Server};
+use crate::measure::{Sample, execute, one, timed};
 use crate::rows::{self, Shape};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Server {
-    Postgres,
-    Sqlite,
-    Mariadb,
-}
-
-struct Bench {
-    folder: tempfile::TempDir,
-    runs: usize,
-}
-
-type Contender<'a> = (&'a str, &'a dyn Fn(&str) -> Result<Sample>);
 
 pub async fn run(filters: &[&str]) -> Result<()> {
     use {Server::*, Shape::*};
-    let runs = std::env::var("BENCH_RUNS").map_or(Ok(3), |runs| runs.parse())?;
-    let bench = Bench { folder: tempfile::tempdir()?, runs };
+    let bench = Bench::new()?;
     let wanted = |name: &str| {
         let wanted = filters.is_empty() || filters.iter().any(|filter| name.contains(filter));
         wanted.then(|| println!("\n{name}")).is_some()
@@ -87,6 +73,14 @@ pub async fn run(filters: &[&str]) -> Result<()> {
             one("slow-node", &bench.fresh(Postgres).await?, &[])?.figures[0]
         );
     }
+    for server in [Postgres, Sqlite, Mariadb] {
+        if wanted(&format!("every step on {server:?}")) {
+            bench.every_step(server).await?;
+        }
+        if wanted(&format!("every command on {server:?}")) {
+            bench.every_command(server).await?;
+        }
+    }
     if wanted("at scale") {
         bench.at_scale().await?;
     }
@@ -94,70 +88,6 @@ pub async fn run(filters: &[&str]) -> Result<()> {
 }
 
 impl Bench {
-    fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
-    }
-
-    /// The URL of an empty database, with nothing left to flush from the last contender.
-    async fn fresh(&self, server: Server) -> Result<String> {
-        let variable = match server {
-            Server::Postgres => "ROWCALL_TEST_POSTGRES_URL",
-            Server::Mariadb => "ROWCALL_TEST_MARIADB_URL",
-            Server::Sqlite => {
-                drop(std::fs::remove_dir_all(self.path("sqlite")));
-                std::fs::create_dir(self.path("sqlite"))?;
-                return Ok(format!("sqlite://{}", self.path("sqlite/bench.db").display()));
-            }
-        };
-        let url = std::env::var(variable)
-            .with_context(|| format!("{variable} is not set: use bench/run"))?;
-        let (force, flush) =
-            if server == Server::Postgres { (" WITH (FORCE)", "CHECKPOINT") } else { ("", "DO 0") };
-        let drop = format!("DROP DATABASE IF EXISTS bench{force}");
-        execute(&url, &[&drop, "CREATE DATABASE bench", flush]).await?;
-        Ok(format!("{}/bench", url.rsplit_once('/').context("the URL names no database")?.0))
-    }
-
-    /// Runs a job file of one step with the `rowcall` command.
-    fn rowcall(&self, url: &str, step: &str) -> Result<Sample> {
-        std::fs::write(
-            self.path("job.toml"),
-            format!("name = 'bench'\n[[step]]\nname = 'only'\n{step}\n"),
-        )?;
-        let mut command = Command::new(std::env::current_exe()?.with_file_name("rowcall"));
-        timed(
-            command
-                .current_dir(self.folder.path())
-                .args(["run", "job.toml", "--again", "--db", url]),
-        )
-    }
-
-    /// Prints the medians of contenders that take turns. The first is rowcall.
-    async fn race(
-        &self,
-        contenders: &[Contender<'_>],
-        seconds: impl Fn(&Sample) -> f64,
-        prepare: impl AsyncFn() -> Result<String>,
-        check: impl AsyncFn(&str) -> Result<()>,
-    ) -> Result<()> {
-        let mut samples = vec![Vec::new(); contenders.len()];
-        for _ in 0..self.runs {
-            for ((name, contender), samples) in contenders.iter().zip(&mut samples) {
-                let url = prepare().await?;
-                samples.push(contender(&url).context(name.to_string())?);
-                check(&url).await.context(name.to_string())?;
-            }
-        }
-        for ((name, _), own) in contenders.iter().zip(&samples) {
-            let (time, memory) = (median(own, &seconds), median(own, |sample| sample.megabytes));
-            let ratio = time / median(&samples[0], &seconds);
-            println!(
-                "  {name:<36} {time:>7.3} s {memory:>6.0} MB {ratio:>6.2} times rowcall's time"
-            );
-        }
-        Ok(())
-    }
-
     async fn no_op(&self, count: &str) -> Result<()> {
         let contenders: [Contender; 3] = [
             ("rowcall", &|url| one("no-op", url, &[count])),
@@ -174,15 +104,6 @@ impl Bench {
             async |_| Ok(()),
         )
         .await
-    }
-
-    async fn with_table(&self, server: Server, shape: Shape) -> Result<String> {
-        let url = self.fresh(server).await?;
-        // SQLite's natural primary key is the row's own id.
-        let key = if server == Server::Sqlite { "id INTEGER" } else { "id BIGINT" };
-        execute(&url, &[&shape.create_table().replace("id BIGINT", key)]).await?;
-        rowcall::connect(&url).await?.migrate().await?;
-        Ok(url)
     }
 
     async fn load(&self, server: Server, shape: Shape, count: i64) -> Result<()> {
@@ -231,19 +152,15 @@ impl Bench {
             ("spring-batch-rs", &|url| one("spring-export", url, &[&name])),
         ];
         let check = async |_: &str| {
-            let (expected, found) =
-                (std::fs::read_to_string(&input)?, std::fs::read_to_string(&output)?);
-            // With no ORDER BY, `\copy` gives the rows in the order of the heap.
-            let [expected, found] = [&expected, &found]
-                .map(|text| text.lines().collect::<std::collections::BTreeSet<_>>());
-            ensure!(expected == found, "the export differs from what was loaded");
+            let is_same = rows::digest(&input)? == rows::digest(&output)?;
+            ensure!(is_same, "the export differs from what was loaded");
             Ok(std::fs::remove_file(&output)?)
         };
         let contenders = &all[..if shape == Shape::Wide { 2 } else { 3 }];
         self.race(contenders, |sample| sample.seconds, async || Ok(url.clone()), check).await
     }
 
-    /// rowcall alone: larger inputs, bad records, and tables that hold a million finished partitions.
+    /// rowcall alone: larger inputs, and bad records.
     async fn at_scale(&self) -> Result<()> {
         let report = |name: &str, seconds: f64, sample: &Sample| {
             println!("  {name:<48} {seconds:>7.3} s {:>6.0} MB", sample.megabytes);
@@ -259,15 +176,8 @@ impl Bench {
             rows::check_table(&url, &totals).await?;
             report(name, sample.seconds, &sample);
         }
-        let url = self.fresh(Server::Postgres).await?;
-        for (name, count) in
-            [("1,000,000 no-op partitions", "1000000"), ("20,000 more, beside those", "20000")]
-        {
-            let sample = one("no-op", &url, &[count])?;
-            report(name, sample.figures[0], &sample);
-        }
-        let sample = one("ten-steps", &url, &[])?;
-        report("ten steps, beside those", sample.figures[0] / 1e3, &sample);
+        let sample = one("no-op", &self.fresh(Server::Postgres).await?, &["1000000"])?;
+        report("1,000,000 no-op partitions", sample.figures[0], &sample);
         Ok(())
     }
 }

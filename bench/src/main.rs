@@ -6,9 +6,11 @@
 mod cases;
 mod cluster;
 mod graphile;
+mod harness;
 mod measure;
 mod rows;
 mod spring;
+mod survey;
 
 use anyhow::{Result, bail};
 

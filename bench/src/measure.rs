@@ -1,9 +1,10 @@
 //! Running one process, and summing several runs up.
 
+use std::io::Read;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use rowcall::sql::{Rows, Sql};
 use wait4::Wait4;
 
@@ -25,7 +26,11 @@ pub fn timed(command: &mut Command) -> Result<Sample> {
     let log = tempfile::NamedTempFile::new()?;
     let began = Instant::now();
     let mut child = command.stdout(Stdio::piped()).stderr(log.reopen()?).spawn()?;
-    let output = child.stdout.take().map(std::io::read_to_string).transpose()?.unwrap_or_default();
+    // Only the start is kept, since later children would start with this one's peak of memory.
+    let (mut stdout, mut output) = (child.stdout.take().context("no standard output")?, Vec::new());
+    stdout.by_ref().take(4096).read_to_end(&mut output)?;
+    std::io::copy(&mut stdout, &mut std::io::sink())?;
+    let output = String::from_utf8_lossy(&output);
     let ended = child.wait4()?;
     let seconds = began.elapsed().as_secs_f64();
     let program = command.get_program();

@@ -1,7 +1,8 @@
 //! The generated files, and the tables that they go into.
 
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -82,6 +83,16 @@ pub fn generate(path: &Path, shape: Shape, rows: i64, bad_every: Option<i64>) ->
     }
     out.into_inner()?.sync_all()?;
     Ok(totals)
+}
+
+/// A hash of a file's lines in any order, since `\copy` gives rows in that of the heap. It holds
+/// little, because a child process starts with its parent's peak of memory.
+pub fn digest(path: &Path) -> Result<u64> {
+    BufReader::new(File::open(path)?).lines().try_fold(0u64, |sum, line| {
+        let mut hasher = DefaultHasher::new();
+        line?.hash(&mut hasher);
+        Ok(sum.wrapping_add(hasher.finish()))
+    })
 }
 
 pub async fn check_table(url: &str, expected: &Totals) -> Result<()> {

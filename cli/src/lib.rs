@@ -54,7 +54,7 @@ fn run(Cli { command, options }: Cli) -> Exit {
     let has_bars = !matches!(command, Command::Worker(_)) && view::progress::has_bars(&options);
     logs::install(options.log_format, options.log_level, has_bars);
     until_second_signal(command, &options).unwrap_or_else(|error| {
-        let message = describe(&error);
+        let message = rowcall::describe(&error);
         match options.log_format {
             LogFormat::Json => tracing::error!("{message}"),
             LogFormat::Text => {
@@ -74,12 +74,5 @@ fn until_second_signal(command: Command, options: &Options) -> Result<Exit> {
     exit.unwrap_or_else(|| {
         tracing::warn!("exiting at once: others take the work over when this node is removed");
         Ok(Exit::Stopped)
-    })
-}
-
-/// The error and those of its causes that it does not quote already.
-fn describe(error: &anyhow::Error) -> String {
-    error.chain().skip(1).map(ToString::to_string).fold(error.to_string(), |text, cause| {
-        if text.contains(&cause) { text } else { format!("{text}: {cause}") }
     })
 }

@@ -108,8 +108,8 @@ pub(crate) async fn contained<T>(work: impl Future<Output = StepResult<T>>) -> S
     })
 }
 
-/// A failure and its causes on one line, leaving out causes that an outer message already quotes.
-pub(crate) fn describe(failure: &Failure) -> String {
+/// A failure and its causes as rowcall stores them, less the causes that an outer message quotes.
+pub fn describe(failure: &Failure) -> String {
     let mut text = failure.to_string();
     for cause in failure.chain().skip(1).map(ToString::to_string) {
         if !text.contains(&cause) {

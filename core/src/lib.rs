@@ -21,7 +21,7 @@ pub use async_trait::async_trait;
 pub use chunk::{Chunks, Entry, Grouped, Page, Pipeline, Reader, Writer, reader_fn, writer_fn};
 pub use client::*;
 pub use database::{Database, SCHEMA_VERSION};
-pub use error::{Error, Failure, Interrupted, NotBegun, Result, StepResult, TimedOut};
+pub use error::{Error, Failure, Interrupted, NotBegun, Result, StepResult, TimedOut, describe};
 pub use inspect::*;
 pub use job::Transferability::{self, AtMostOnce, Transferable};
 pub use job::{Context, Doubt, Event, EventKind, Job, JobBuilder, Lease, Manifest, Missed};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::job::definition::{Definition, Settings, Step};
+use crate::job::definition::{Declaration, Definition, Step};
 use crate::job::output::encode;
 use crate::job::{Event, EventKind, Job, Output, State, StepRef};
 use crate::run::TaskWork;
@@ -145,7 +145,7 @@ impl<P: State> Trial<P> {
     fn replace(&mut self, index: usize, output: Option<String>) {
         let step = &mut self.job.steps[index];
         *step = Step {
-            settings: Settings::new(step.settings.name.clone(), Transferable),
+            settings: Declaration::new(step.settings.name.clone(), Transferable),
             splitter: None,
             work: Arc::new(TaskWork::<(), ()>(Arc::new(|_, ()| Box::pin(async { Ok(()) })))),
             aggregator: Some(Arc::new(move |_, _| {

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use rowcall_core::sql::sqlx::{Driver, Prepared, Replies, arguments, begin_with, db_error};
 use rowcall_core::sql::sqlx::{execute, query, sql_str};
 use rowcall_core::sql::{Access, Begin, Cell, Column, ColumnKind, DbError, DbErrorKind, DbResult};
-use rowcall_core::sql::{Load, Sql, Syntax, Table, Token, Visitor};
+use rowcall_core::sql::{Load, Sql, Syntax, Table, Visitor};
 use sqlx::error::DatabaseError;
 use sqlx::mysql::{MySqlDatabaseError, MySqlQueryResult, MySqlRow};
 use sqlx::{Executor, MySqlConnection, SqlStr, Statement};
@@ -21,10 +21,6 @@ pub(crate) const SYNTAX: Syntax =
 const SET_WITNESS: &str = "SAVEPOINT rowcall_witness";
 const ASK_WITNESS: &str = "RELEASE SAVEPOINT rowcall_witness";
 const NO_SUCH_SAVEPOINT: u16 = 1305;
-
-/// The statements that commit by themselves.
-const DEFINITIONS: [&str; 9] =
-    ["ALTER", "ANALYZE", "CREATE", "DROP", "GRANT", "OPTIMIZE", "RENAME", "REVOKE", "TRUNCATE"];
 
 #[derive(Default)]
 pub(crate) struct MySqlDriver {
@@ -41,12 +37,6 @@ pub(crate) fn error_number(error: &DbError) -> Option<u16> {
 
 async fn run(connection: &mut MySqlConnection, text: impl Into<String>) -> DbResult<()> {
     execute::<MySqlDriver>(connection, sql_str(text), &[]).await.map(drop)
-}
-
-fn is_definition(sql: &Sql) -> bool {
-    let mut words = SYNTAX.tokens(sql.text()).filter(|token| !matches!(token, Token::Space(_)));
-    let mut next = || words.next().map(|word| word.text().to_uppercase()).unwrap_or_default();
-    DEFINITIONS.contains(&&*next()) && next() != "TEMPORARY"
 }
 
 /// A `TIMESTAMP` is read and written in the session's zone, and carries no offset.
@@ -120,7 +110,7 @@ impl Driver for MySqlDriver {
         let (text, cells) = sql.expand(&SYNTAX, |_, _| "?".to_owned())?;
         let text = operands::cast_decimals(&text, &cells);
         // DDL is known to end the transaction, so the witness is heard before it, and set after it.
-        if is_definition(sql) {
+        if SYNTAX.is_definition(sql.text()) {
             self.check_transaction(connection).await?;
         } else if self.tidy.is_some() && !self.has_witness {
             run(connection, SET_WITNESS).await?;

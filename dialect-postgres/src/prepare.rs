@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use parking_lot::Mutex;
 use rowcall_core::sql::sqlx::{Prepared, db_error, execute, in_transaction, query, sql_str};
-use rowcall_core::sql::{Cell, Column, DbResult, Sql, Token, Value};
+use rowcall_core::sql::{Cell, Column, DbResult, Sql, Value};
 use sqlx::postgres::{PgStatement, PgTypeInfo};
 use sqlx::{Column as _, Executor, PgConnection, Statement};
 
@@ -138,9 +138,7 @@ fn untyped_parameter(error: &sqlx::Error) -> Option<usize> {
 /// Wraps a query so that the server spells out the columns that are not decoded here. Selecting
 /// from it and nothing else keeps its order.
 fn with_text_results(query: &str, columns: &[(Column, bool)]) -> String {
-    let mut tokens: Vec<Token> = SYNTAX.tokens(query).collect();
-    while tokens.pop_if(|token| matches!(token, Token::Space(_) | Token::Symbol(";"))).is_some() {}
-    let query: String = tokens.into_iter().map(Token::text).collect();
+    let query = SYNTAX.trim_end(query);
     let names: Vec<String> = (0..columns.len()).map(|index| format!("c{index}")).collect();
     let cast = |(name, (_, is_decodable)): (&String, &(Column, bool))| {
         if *is_decodable { name.clone() } else { format!("{name}::text") }

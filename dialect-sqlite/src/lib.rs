@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use rowcall_core::sql::sqlx::{Lent, Owned, Pooled, SqlxSession, classify, db_error, pool_options};
 use rowcall_core::sql::{DbError, DbErrorKind, DbResult, Dialect, Features, Native, Purpose};
 use rowcall_core::sql::{Session, Sql, Syntax, render};
-use rowcall_migrations::{ColumnType, Ddl};
+use rowcall_migrations::Ddl;
 use sea_query::{Expr, QueryStatement, SqliteQueryBuilder};
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection, SqliteConnection, SqlitePool};
@@ -75,15 +75,7 @@ impl Native for Sqlite {
     type Connection = SqliteConnection;
 }
 
-impl Ddl for Sqlite {
-    fn column_type(&self, column: ColumnType) -> &'static str {
-        match column {
-            ColumnType::Identity => "INTEGER PRIMARY KEY AUTOINCREMENT",
-            ColumnType::BigInt | ColumnType::Int => "INTEGER",
-            _ => "TEXT",
-        }
-    }
-}
+impl Ddl for Sqlite {}
 
 #[async_trait]
 impl Dialect for Sqlite {

@@ -12,13 +12,18 @@ const NUMERIC_FUNCTIONS: [&str; 11] =
 pub(crate) fn cast_decimals(statement: &str, cells: &[Cell<'_>]) -> String {
     let mut cells = cells.iter();
     let tokens: Vec<Token> = SYNTAX.tokens(statement).collect();
-    let code: Vec<Piece> = (tokens.iter().enumerate())
+    let mut code: Vec<Piece> = (tokens.iter().enumerate())
         .filter(|(_, token)| !matches!(token, Token::Space(_)))
         .map(|(at, token)| {
             let cell = (token.text() == "?").then(|| cells.next().copied()).flatten();
-            Piece { at, text: token.text(), cell }
+            Piece { at, text: token.text(), cell, is_alias: false }
         })
         .collect();
+    // A name that the statement gives to a computed number is one too.
+    let names_a_number = |at: &usize| code[at - 1].is(&["as"]) && ends_in_a_number(&code[..at - 1]);
+    let aliases: Vec<&str> =
+        (1..code.len()).filter(names_a_number).map(|at| code[at].text).collect();
+    code.iter_mut().for_each(|piece| piece.is_alias = piece.is(&aliases));
     let mut texts: Vec<&str> = tokens.iter().map(|token| token.text()).collect();
     for (index, piece) in code.iter().enumerate() {
         if matches!(piece.cell, Some(Cell::Text(text)) if is_decimal(text))
@@ -34,6 +39,7 @@ struct Piece<'a> {
     at: usize,
     text: &'a str,
     cell: Option<Cell<'a>>,
+    is_alias: bool,
 }
 
 impl Piece<'_> {
@@ -49,7 +55,7 @@ impl Piece<'_> {
         match self.cell {
             Some(Cell::Text(text)) => is_decimal(text),
             Some(cell) => matches!(cell, Cell::Int(_) | Cell::Float(_)),
-            None => self.text.bytes().all(|byte| byte.is_ascii_digit()),
+            None => self.is_alias || self.text.bytes().all(|byte| byte.is_ascii_digit()),
         }
     }
 }
@@ -76,6 +82,10 @@ fn follows_a_number(mut code: &[Piece]) -> bool {
             length => code = &code[..code.len() - length],
         }
     }
+    ends_in_a_number(code)
+}
+
+fn ends_in_a_number(code: &[Piece]) -> bool {
     match code {
         [.., last] if last.is(&[")"]) => {
             let mut depth = 0;
@@ -109,6 +119,7 @@ fn starts_a_number(code: &[Piece]) -> bool {
         [name, open, ..] if open.is(&["("]) => name.is(&NUMERIC_FUNCTIONS),
         [_, dot, _, operator, ..] if dot.is(&["."]) && is_arithmetic(operator) => true,
         [_, operator, ..] if is_arithmetic(operator) => true,
+        [_, dot, name, ..] if dot.is(&["."]) && name.is_alias => true,
         [first, ..] => first.is_number(),
         [] => false,
     }
@@ -135,6 +146,8 @@ mod tests {
             "WHERE a.debit - a.credit <> ?",
             "WHERE abs(x) = ?",
             "WHERE ? >= 10",
+            "SELECT SUM(amount) AS total FROM tx GROUP BY account HAVING total > ?",
+            "SELECT * FROM (SELECT debit - credit AS net FROM tx) q WHERE ? < q.net",
         ] {
             assert_eq!(casts(statement, "100.00"), 1, "{statement}");
         }
@@ -144,9 +157,14 @@ mod tests {
 
     #[test]
     fn other_text_stays_text() {
-        for statement in
-            ["WHERE code = ?", "SET t.code = ?", "trim(code) > ?", "(q.k) > (?)", "VALUES (1, ?)"]
-        {
+        for statement in [
+            "WHERE code = ?",
+            "SET t.code = ?",
+            "trim(code) > ?",
+            "(q.k) > (?)",
+            "VALUES (1, ?)",
+            "SELECT trim(code) AS c FROM t WHERE c = ?",
+        ] {
             assert_eq!(casts(statement, "1.10"), 0, "{statement}");
         }
         assert_eq!(casts("max(code) = ?", "007"), 0);

@@ -22,8 +22,14 @@ pub enum ColumnType {
 
 /// How a database writes DDL.
 pub trait Ddl {
-    /// Its type for a kind of column.
-    fn column_type(&self, column: ColumnType) -> &'static str;
+    /// Its type for a kind of column. The default is SQLite's.
+    fn column_type(&self, column: ColumnType) -> &'static str {
+        match column {
+            ColumnType::Identity => "INTEGER PRIMARY KEY AUTOINCREMENT",
+            ColumnType::BigInt | ColumnType::Int => "INTEGER",
+            _ => "TEXT",
+        }
+    }
 
     /// What follows the closing parenthesis of `CREATE TABLE`.
     fn table_options(&self) -> &'static str {

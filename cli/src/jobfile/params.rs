@@ -32,6 +32,7 @@ enum Kind {
     Text,
     Integer,
     Float,
+    Decimal,
     Boolean,
     Date,
 }
@@ -56,6 +57,7 @@ pub(super) fn declare(
             (None, Kind::Text) => ParamKind::Text,
             (None, Kind::Integer) => ParamKind::Integer,
             (None, Kind::Float) => ParamKind::Float,
+            (None, Kind::Decimal) => ParamKind::Decimal,
             (None, Kind::Boolean) => ParamKind::Bool,
             (None, Kind::Date) => ParamKind::Date,
         };

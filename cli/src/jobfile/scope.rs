@@ -3,7 +3,7 @@
 use anyhow::{bail, ensure};
 use rowcall::items::step::Script;
 use rowcall::items::table::{Query, Scalar, Values};
-use rowcall::{Context, Output, Param, StepResult};
+use rowcall::{Context, Output, Param, ParamKind, StepResult};
 
 use super::Params;
 
@@ -11,12 +11,20 @@ use super::Params;
 #[derive(Clone, Default)]
 pub(super) struct Scope {
     names: Vec<String>,
+    /// The parameters that are stored as text and bound as numbers.
+    decimals: Vec<String>,
     outputs: Vec<Output<Values>>,
 }
 
 impl Scope {
     pub fn of_params(params: &[Param]) -> Self {
-        Self { names: params.iter().map(|param| param.name.clone()).collect(), outputs: Vec::new() }
+        let name = |param: &Param| param.name.clone();
+        let decimals = params.iter().filter(|param| param.kind == ParamKind::Decimal);
+        Self {
+            names: params.iter().map(name).collect(),
+            decimals: decimals.map(name).collect(),
+            outputs: Vec::new(),
+        }
     }
 
     pub fn declare(&mut self, name: &str) -> StepResult<()> {
@@ -41,7 +49,12 @@ impl Scope {
     pub fn values(&self, cx: &Context<Params>) -> StepResult<Values> {
         let mut values: Values =
             self.names.iter().map(|name| (name.clone(), Scalar::Null)).collect();
-        values.extend(cx.params().0.clone());
+        values.extend(cx.params().0.iter().map(|(name, value)| match value {
+            Scalar::Text(text) if self.decimals.contains(name) => {
+                (name.clone(), Scalar::Decimal { decimal: text.clone() })
+            }
+            _ => (name.clone(), value.clone()),
+        }));
         for step in &self.outputs {
             values.extend(cx.output_if_run(*step)?.unwrap_or_default());
         }

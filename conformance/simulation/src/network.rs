@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use rowcall_core::sql::{Begin, Cell, DbError, DbErrorKind, DbResult, Dialect, Features, Load};
 use rowcall_core::sql::{MarkedSession, Purpose, Rows, Session, Sql, Syntax, Table, render};
-use rowcall_migrations::{ColumnType, Ddl};
+use rowcall_migrations::Ddl;
 use rusqlite::types::Value as Stored;
 use sea_query::{Expr, QueryStatement, SqliteQueryBuilder};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -186,15 +186,7 @@ impl Session for Wire {
     }
 }
 
-impl Ddl for Link {
-    fn column_type(&self, column: ColumnType) -> &'static str {
-        match column {
-            ColumnType::Identity => "INTEGER PRIMARY KEY AUTOINCREMENT",
-            ColumnType::BigInt | ColumnType::Int => "INTEGER",
-            _ => "TEXT",
-        }
-    }
-}
+impl Ddl for Link {}
 
 #[async_trait]
 impl Dialect for Link {

@@ -78,7 +78,12 @@ impl Client {
             steps.push(store.step_report(row, &stretches, now).await?);
         }
         let waiting = store.waiting(&execution, &steps).await?;
-        let followed_by = store.follower(&execution).await?;
+        let followed_by = match execution.status {
+            ExecutionStatus::Failed | ExecutionStatus::Stopped | ExecutionStatus::Abandoned => {
+                store.successor(&execution).await?
+            }
+            _ => None,
+        };
         let mut report =
             Report { execution, steps, waiting, problems: Vec::new(), followed_by, now };
         report.problems = store.problems(&report, tries.len()).await?;
@@ -99,21 +104,6 @@ impl Store<'_> {
         let mut select = Query::select();
         select.expr(self.now()).from(self.table("executions")).and_where(col("id").eq(execution));
         self.rows(select).await?.scalars()?.pop().ok_or(Error::UnknownExecution(execution))
-    }
-
-    async fn follower(&mut self, execution: &ExecutionRow) -> Result<Option<ExecutionId>> {
-        if execution.status.is_live() || execution.status == ExecutionStatus::Completed {
-            return Ok(None);
-        }
-        let mut select = Query::select();
-        select
-            .column("id")
-            .from(self.table("executions"))
-            .order_by("ordinal", Order::Desc)
-            .limit(1);
-        select.and_where(col("instance_id").eq(execution.instance_id));
-        select.and_where(col("ordinal").gt(execution.ordinal));
-        Ok(self.rows(select).await?.scalars()?.pop())
     }
 
     async fn step_report(

@@ -9,7 +9,7 @@ use super::history::EventRow;
 use crate::sql::Dialect;
 use crate::state::{ExecutionId, NodeId, PartitionStatus, StepId};
 use crate::store::Store;
-use crate::store::build::{col, flag, is, literal, number, partitions_of};
+use crate::store::build::{col, flag, is, is_in_doubt, literal, number, partitions_of};
 use crate::store::contract::{Executions, Membership};
 use crate::store::rows::{ExecutionRow, StepRow, row};
 use crate::{Client, Result};
@@ -167,14 +167,14 @@ fn sources(execution: &ExecutionRow, steps: &[StepRow], from: i64, to: i64) -> V
         ranges = pairs.flatten().collect();
     }
     let has_run = is(PartitionStatus::Claimed).or(col("ended_at").is_not_null());
-    let in_doubt = is(PartitionStatus::Failed).and(col("intent").is_not_null());
+
     let last_claims = ranges.pop().map(|of_steps| Source {
         table: "partitions",
         filter: of_steps.and(col("started_at").between(from, to)).and(has_run),
         from: col("started_at"),
         to: Func::coalesce([col("ended_at"), number(to)]).into(),
         seq: "seq",
-        traits: [col("status"), flag(in_doubt), flag(col("attempt").gt(number(1)))],
+        traits: [col("status"), flag(is_in_doubt()), flag(col("attempt").gt(number(1)))],
     });
     last_claims.into_iter().chain([dropped]).collect()
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::{Context as _, bail};
 use serde_json::Value as Json;
 
-use super::definition::{Definition, ParamRules, Params, Settings, Step};
+use super::definition::{Declaration, Definition, ParamRules, Params, Step};
 use super::manifest::fingerprint;
 use super::{Event, Listener, Manifest, Param, Placement, Schedule, Scheduled, State};
 use super::{StepBuilder, StepShape, Tick, Transferability, probe};
@@ -100,7 +100,7 @@ pub struct JobBuilder<P = ()> {
 impl<P: State> JobBuilder<P> {
     /// Starts a step. It runs after every step before it, unless it says otherwise.
     pub fn step(&mut self, name: impl Into<String>, kind: Transferability) -> StepBuilder<'_, P> {
-        StepBuilder { job: self, settings: Settings::new(name.into(), kind) }
+        StepBuilder { job: self, settings: Declaration::new(name.into(), kind) }
     }
 
     /// An execution stays with nodes of its version. The default is `1`.
@@ -218,7 +218,7 @@ impl<P: State> JobBuilder<P> {
 }
 
 fn shape(step: &Step, steps: &[Step]) -> StepShape {
-    let Settings { name, transferability, revision, reconcile, .. } = &step.settings;
+    let Declaration { name, transferability, revision, reconcile, .. } = &step.settings;
     // Naming only the nearest keeps the manifest of a long chain of steps small.
     let mut implied = vec![false; step.follows.len()];
     let mut after = Vec::new();

@@ -41,7 +41,7 @@ pub(crate) trait ParamRules: Send + Sync {
 
 #[derive(Clone)]
 pub(crate) struct Step {
-    pub(crate) settings: Settings,
+    pub(crate) settings: Declaration,
     pub(crate) splitter: Option<Arc<dyn Splitter>>,
     pub(crate) work: Arc<dyn Work>,
     /// Makes the step's output from those of its partitions.
@@ -52,7 +52,7 @@ pub(crate) struct Step {
 
 /// What a step declares before it is given its work.
 #[derive(Clone)]
-pub(crate) struct Settings {
+pub(crate) struct Declaration {
     pub(crate) name: String,
     pub(crate) transferability: Transferability,
     /// `None` means after every earlier step.
@@ -67,7 +67,7 @@ pub(crate) struct Settings {
     pub(crate) max_running: Option<u32>,
 }
 
-impl Settings {
+impl Declaration {
     pub(crate) fn new(name: String, transferability: Transferability) -> Self {
         Self {
             name,

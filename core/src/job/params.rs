@@ -38,6 +38,8 @@ pub enum ParamKind {
     Integer,
     /// Any finite number.
     Float,
+    /// An exact number such as `-12.50`, stored as text with no zeros that say nothing.
+    Decimal,
     /// `true` or `false`.
     Bool,
     /// Year, month and day.
@@ -59,6 +61,7 @@ impl ParamKind {
             Self::Float => {
                 trimmed.parse().ok().and_then(serde_json::Number::from_f64).map(Json::from)
             }
+            Self::Decimal => plain_decimal(trimmed).map(Json::from),
             Self::Bool => trimmed.to_ascii_lowercase().parse::<bool>().ok().map(Json::from),
             // With two digits first, it could as well be a day.
             Self::Date if trimmed.find('-') != Some(4) => None,
@@ -71,12 +74,31 @@ impl ParamKind {
         value.ok_or_else(|| match self {
             Self::Integer => "a whole number".to_owned(),
             Self::Float => "a number".to_owned(),
+            Self::Decimal => {
+                format!("a number such as 1234.50, of at most {DECIMAL_DIGITS} digits")
+            }
             Self::Bool => "true or false".to_owned(),
             Self::Date => "a date such as 2026-01-31".to_owned(),
             Self::Choice(words) => format!("one of {}", words.join(", ")),
             Self::Text | Self::Json => "JSON".to_owned(),
         })
     }
+}
+
+/// What every database can compute with.
+const DECIMAL_DIGITS: usize = 30;
+
+/// One spelling for each number, so that `12.50` and `12.5` are one instance.
+fn plain_decimal(text: &str) -> Option<String> {
+    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, "0"));
+    let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let is_number = is_digits(whole) && is_digits(fraction);
+    let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
+    let digits = whole.len() + fraction.len();
+    let sign = if text.starts_with('-') && digits > 0 { "-" } else { "" };
+    let point = if fraction.is_empty() { "" } else { "." };
+    (is_number && digits <= DECIMAL_DIGITS).then(|| format!("{sign}{whole:0>1}{point}{fraction}"))
 }
 
 impl Manifest {

@@ -31,9 +31,12 @@ impl<'j, P: State> StepBuilder<'j, P> {
     {
         self.split_by(hook(move |cx, ()| {
             let inputs = inputs(cx);
-            // One past the limit is enough to refuse, however many there are.
-            let take = |inputs: Inputs| inputs.into_iter().take(limits::PARTITIONS + 1);
-            async move { Ok(take(inputs.await?).map(Partition::new).collect::<Vec<_>>()) }
+            async move {
+                let inputs = inputs.await?.into_iter();
+                check_count(inputs.size_hint().0)?;
+                // One past the limit is enough to refuse, however many there are.
+                Ok(inputs.take(limits::PARTITIONS + 1).map(Partition::new).collect::<Vec<_>>())
+            }
         }))
     }
 
@@ -128,15 +131,20 @@ impl<P: State, T: State> Parts<'_, P, T> {
     }
 }
 
+fn check_count(partitions: usize) -> StepResult<()> {
+    if partitions > limits::PARTITIONS {
+        bail!("it has more than {} partitions: make each one larger", limits::PARTITIONS);
+    }
+    Ok(())
+}
+
 struct Erased<S>(Hook<(), S>);
 
 #[async_trait]
 impl<S: Partitioner> Splitter for Erased<S> {
     async fn split(&self, cx: Context, default: Transferability) -> StepResult<Vec<NewPartition>> {
         let partitions = (self.0)(cx.clone(), ()).await?.split(&cx).await?;
-        if partitions.len() > limits::PARTITIONS {
-            bail!("it has more than {} partitions: make each one larger", limits::PARTITIONS);
-        }
+        check_count(partitions.len())?;
         let mut names = HashSet::new();
         for name in partitions.iter().filter_map(|partition| partition.name.as_deref()) {
             limits::check_name("the partition name", name)?;

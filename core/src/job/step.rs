@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value as Json;
 
-use super::definition::{Hook, Settings, Splitter, Step};
+use super::definition::{Declaration, Hook, Splitter, Step};
 use super::{Context, JobBuilder, Output, Placement, Retry, State, StepRef, Tally};
 use crate::StepResult;
 use crate::chunk::Pipeline;
@@ -19,7 +19,7 @@ use crate::store::rows::PartitionRow;
 #[must_use = "a step joins the job only when it is given its work"]
 pub struct StepBuilder<'j, P> {
     pub(super) job: &'j mut JobBuilder<P>,
-    pub(super) settings: Settings,
+    pub(super) settings: Declaration,
 }
 
 /// A non-transferable chunk that may or may not have happened.

@@ -91,6 +91,24 @@ impl Syntax {
         }
     }
 
+    /// A statement without the `;` or the comment that may end it, to stand inside another.
+    pub fn trim_end(&self, sql: &str) -> String {
+        let mut tokens: Vec<Token> = self.tokens(sql).collect();
+        while tokens.pop_if(|last| matches!(last, Token::Space(_) | Token::Symbol(";"))).is_some() {
+        }
+        tokens.into_iter().map(Token::text).collect()
+    }
+
+    /// Whether a statement is DDL, or something else that commits by itself where DDL does.
+    pub fn is_definition(&self, sql: &str) -> bool {
+        const VERBS: &str = "ALTER ANALYZE CHECK COMMENT CREATE DROP FLUSH GRANT OPTIMIZE PURGE \
+            RENAME REPAIR REVOKE TRUNCATE";
+        let mut words = self.tokens(sql).filter(|token| matches!(token, Token::Word(_)));
+        let mut next = || words.next().map(|word| word.text().to_uppercase()).unwrap_or_default();
+        let (verb, object) = (next(), next());
+        VERBS.split(' ').any(|known| known == verb) && object != "TEMPORARY"
+    }
+
     /// Cuts a statement into tokens. An unclosed string or comment runs to the end.
     pub fn tokens<'a>(&self, sql: &'a str) -> impl Iterator<Item = Token<'a>> + use<'a> {
         let syntax = *self;

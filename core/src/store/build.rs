@@ -3,7 +3,7 @@
 use sea_query::{Expr, ExprTrait, Query, SelectStatement, UpdateStatement};
 
 use super::Store;
-use crate::state::{Status, StepId};
+use crate::state::{PartitionStatus, Status, StepId};
 
 pub(crate) fn col(name: &'static str) -> Expr {
     Expr::col(name)
@@ -50,6 +50,11 @@ pub(crate) fn partitions_of(step: StepId) -> Expr {
 /// The partitions of a step that have a live status, through their index.
 pub(crate) fn live_partitions(step: StepId, statuses: Expr) -> Expr {
     col("step_id").eq(step).and(statuses)
+}
+
+/// A partition whose work may or may not have happened (R13).
+pub(crate) fn is_in_doubt() -> Expr {
+    is(PartitionStatus::Failed).and(col("intent").is_not_null())
 }
 
 /// 1 or 0, since not every database can select a condition.

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use sea_query::{Expr, ExprTrait, Func, Order, Query};
 
-use super::build::{among, col, flag, is, literal, nullable, partitions_of, raise};
+use super::build::{among, col, flag, is_in_doubt, literal, nullable, partitions_of, raise};
 use super::claims::fenced;
 use super::contract::{Checkpoint, Executions, Intent, Launch, Launched, Master, Resolution};
 use super::restart::{generation_of, in_doubt};
@@ -217,7 +217,7 @@ impl Executions for Store<'_> {
         let select = Query::select()
             .column("status")
             .expr(Expr::cust("COUNT(*)"))
-            .expr(sum(flag(is(PartitionStatus::Failed).and(col("intent").is_not_null()))))
+            .expr(sum(flag(is_in_doubt())))
             .exprs(counters.map(col).map(sum))
             .from(self.table("partitions"))
             .and_where(partitions_of(step))

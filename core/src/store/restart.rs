@@ -3,7 +3,7 @@
 use sea_query::{Expr, ExprTrait};
 
 use super::Store;
-use super::build::{among, col, is, literal, number, partitions_of, raise};
+use super::build::{among, col, is, is_in_doubt, literal, number, partitions_of, raise};
 use super::contract::Executions;
 use super::rows::{ExecutionRow, StepRow};
 use crate::job::Manifest;
@@ -150,7 +150,7 @@ pub(crate) fn generation_of(execution: &ExecutionRow) -> Expr {
 }
 
 pub(crate) fn in_doubt(step: StepId) -> Expr {
-    partitions_of(step).and(is(PartitionStatus::Failed)).and(col("intent").is_not_null())
+    partitions_of(step).and(is_in_doubt())
 }
 
 fn with_progress(step: StepId) -> Expr {

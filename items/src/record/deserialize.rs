@@ -9,12 +9,16 @@ use serde::{Deserialize, forward_to_deserialize_any};
 
 use super::field::Field;
 use super::{Header, Record, RecordError, excerpt, tag};
+use crate::spelling::SpellingError;
 
 impl Record {
     /// The record as a serde type. A struct's fields find their columns as [`Header::position`] does,
     /// and numbers, booleans, dates and decimals are read by the record's [`Spelling`](crate::Spelling).
     pub fn deserialize<'a, T: Deserialize<'a>>(&'a self) -> Result<T, RecordError> {
-        T::deserialize(Row::new(self)).map_err(|error| self.error(error.column, error.reason))
+        T::deserialize(Row::new(self)).map_err(|Error { column, reason, is_of_file }| RecordError {
+            is_of_file,
+            ..self.error(column, reason)
+        })
     }
 }
 
@@ -23,15 +27,22 @@ impl Record {
 pub(super) struct Error {
     column: Option<usize>,
     reason: String,
+    is_of_file: bool,
+}
+
+impl From<SpellingError> for Error {
+    fn from(error: SpellingError) -> Self {
+        Self { is_of_file: error.is_ambiguous(), ..de::Error::custom(error) }
+    }
 }
 
 impl de::Error for Error {
     fn custom<T: Display>(reason: T) -> Self {
-        Self { column: None, reason: reason.to_string() }
+        Self { column: None, reason: reason.to_string(), is_of_file: false }
     }
 
     fn missing_field(field: &'static str) -> Self {
-        Self::custom(format_args!("the column {field:?} is missing"))
+        Self { is_of_file: true, ..Self::custom(format_args!("the column {field:?} is missing")) }
     }
 
     fn unknown_field(field: &str, known: &'static [&'static str]) -> Self {

@@ -12,6 +12,8 @@ pub struct RecordError {
     pub column: Option<String>,
     /// What is wrong, and the remedy.
     pub reason: String,
+    /// A value with two readings, or a column that the header lacks, is the fault of the whole file.
+    pub(crate) is_of_file: bool,
 }
 
 impl RecordError {
@@ -21,20 +23,18 @@ impl RecordError {
         column: Option<String>,
         reason: impl fmt::Display,
     ) -> Self {
-        Self { origin: origin.to_owned(), line, column, reason: reason.to_string() }
-    }
-}
-
-impl RecordError {
-    /// A value with two readings, or a column that the header lacks, is the fault of the whole
-    /// file, so its failure is not one that a skip predicate takes for a `RecordError`.
-    pub(crate) fn into_failure(self) -> anyhow::Error {
-        let lacks_column =
-            self.reason.starts_with("the column ") && self.reason.contains(" is missing");
-        match lacks_column || self.reason.contains(" is ambiguous") {
-            true => anyhow::anyhow!("{self}"),
-            false => self.into(),
+        Self {
+            origin: origin.to_owned(),
+            line,
+            column,
+            reason: reason.to_string(),
+            is_of_file: false,
         }
+    }
+
+    /// The fault of a whole file is not one that a skip predicate takes for a `RecordError`.
+    pub(crate) fn into_failure(self) -> anyhow::Error {
+        if self.is_of_file { anyhow::anyhow!("{self}") } else { self.into() }
     }
 }
 

@@ -23,7 +23,7 @@ impl<'a> Field<'a> {
         &self,
         read: fn(&Spelling, &'a str) -> Result<T, SpellingError>,
     ) -> Result<T, Error> {
-        read(self.spelling, self.text()?).map_err(Error::custom)
+        Ok(read(self.spelling, self.text()?)?)
     }
 
     /// The canonical text for a date or a decimal, or `None` if `T` is neither.

@@ -23,10 +23,6 @@ pub(super) struct Statement<'a> {
     syntax: Syntax,
 }
 
-const DEFINITIONS: [&str; 14] = [
-    "CREATE", "ALTER", "DROP", "TRUNCATE", "RENAME", "GRANT", "REVOKE", "COMMENT", "ANALYZE",
-    "OPTIMIZE", "REPAIR", "CHECK", "FLUSH", "PURGE",
-];
 const ROUTINES: [&str; 5] = ["TRIGGER", "PROCEDURE", "FUNCTION", "PACKAGE", "EVENT"];
 
 /// The statements of `text`. A `;` in the body of a routine or a block ends nothing.
@@ -87,8 +83,7 @@ impl Statement<'_> {
             ("SET", "LOCAL") if !self.syntax.mysql_escapes => Effect::None,
             ("SET", _) if sets_variable() && !has(&["AUTOCOMMIT"]) => Effect::None,
             ("SET" | "RESET" | "USE" | "DISCARD", _) | ("ALTER", "SESSION") => Effect::Setting,
-            ("CREATE" | "DROP", "TEMPORARY") => Effect::None,
-            (first, _) if DEFINITIONS.contains(&first) => Effect::Definition,
+            _ if self.syntax.is_definition(&self.text()) => Effect::Definition,
             _ => Effect::None,
         }
     }

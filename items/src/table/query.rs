@@ -54,7 +54,7 @@ impl Query {
     /// Whether a condition such as `:breaks > 0` holds. A whole query holds unless it returns no
     /// row, or one row that starts with NULL, 0 or false.
     pub async fn holds(&self, cx: &Context) -> StepResult<bool> {
-        let body = self.body(&syntax(cx));
+        let body = syntax(cx).trim_end(&self.text);
         let first = syntax(cx).tokens(&body).find(|token| !matches!(token, Token::Space(_)));
         let starts_with = |word| first.is_some_and(|token| token.text().eq_ignore_ascii_case(word));
         if !starts_with("SELECT") && !starts_with("WITH") {
@@ -74,7 +74,7 @@ impl Query {
 
     /// The query as it can stand after `FROM`, under the name `q`.
     pub(crate) fn as_table(&self, syntax: &Syntax) -> String {
-        format!("({}) q", self.body(syntax))
+        format!("({}) q", syntax.trim_end(&self.text))
     }
 
     /// Runs other SQL with this query's values.
@@ -97,14 +97,6 @@ impl Query {
         let syntax = syntax(cx);
         let end = if limit == 0 { "WHERE 1 = 0".to_owned() } else { syntax.limit(limit) };
         self.fetch(cx, &format!("SELECT * FROM {} {end}", self.as_table(&syntax))).await
-    }
-
-    /// The text without the `;` or the comment that may end it.
-    fn body(&self, syntax: &Syntax) -> String {
-        let mut tokens: Vec<Token> = syntax.tokens(&self.text).collect();
-        while tokens.pop_if(|last| matches!(last, Token::Space(_) | Token::Symbol(";"))).is_some() {
-        }
-        tokens.into_iter().map(Token::text).collect()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Import and export.
 
 use rowcall::StepResult;
-use rowcall_conformance::{Scratch, on_backends, on_every_backend};
+use rowcall_conformance::{Backend, Scratch, on_backends, on_every_backend};
 
 use crate::support::Site;
 
@@ -115,6 +115,49 @@ async fn money_as_text_compares_as_a_number(scratch: &Scratch) -> StepResult<()>
     site.rowcall("run job.toml -p limit=1000.00").await.exits(0);
     Ok(())
 }
+
+async fn a_decimal_parameter_is_exact_and_has_one_spelling(scratch: &Scratch) -> StepResult<()> {
+    let site = Site::new(scratch);
+    // SQLite keeps 15 digits.
+    let whole = if scratch.backend() == Backend::Sqlite { "12" } else { "1234567890123456789" };
+    site.execute("CREATE TABLE tx (amount NUMERIC(25, 2))").await?;
+    site.execute(&format!("INSERT INTO tx VALUES ({whole}.50)")).await?;
+    site.execute("CREATE VIEW sums AS SELECT SUM(amount) AS total FROM tx").await?;
+    let check = "check = 'SELECT 1 FROM sums WHERE total BETWEEN :least AND :least + 1'";
+    site.one_step_job("params = [{ name = 'least', type = 'decimal' }]", check);
+    site.rowcall(&format!("run job.toml -p least={whole}.51")).await.exits(1);
+    site.rowcall(&format!("run job.toml -p least={whole}.50")).await.exits(0);
+    site.rowcall(&format!("run job.toml -p least=0{whole}.5")).await.exits(0).says("nothing runs");
+    site.rowcall("run job.toml -p least=12,5").await.exits(2).says("such as 1234.50");
+    Ok(())
+}
+on_backends!(a_decimal_parameter_is_exact_and_has_one_spelling: sqlite = Sqlite, postgres = Postgres, mysql = MySql, mariadb = MariaDb);
+
+async fn an_empty_file_replaces_nothing_unless_it_may(scratch: &Scratch) -> StepResult<()> {
+    let site = Site::new(scratch);
+    site.execute("CREATE TABLE people (id INTEGER)").await?;
+    site.execute("INSERT INTO people VALUES (1)").await?;
+    let replace = |file: &str, more: &str| {
+        site.write(file, "\n");
+        site.one_step_job(
+            "",
+            &format!("import = {{ file = '{file}', table = 'people', mode = 'replace'{more} }}"),
+        );
+    };
+    let fields = ", fields = [{ name = 'id', width = 3 }]";
+    for (file, more) in
+        [("in.csv", ""), ("in.json", ""), ("in.jsonl", ""), ("in.xml", ""), ("in.txt", fields)]
+    {
+        replace(file, more);
+        site.rowcall("run job.toml --again").await.exits(1).prints("allow_empty");
+        assert_eq!(site.number("SELECT COUNT(*) FROM people").await?, 1, "{file}");
+    }
+    replace("in.jsonl", ", allow_empty = true");
+    site.rowcall("run job.toml --again").await.exits(0);
+    assert_eq!(site.number("SELECT COUNT(*) FROM people").await?, 0);
+    Ok(())
+}
+on_backends!(an_empty_file_replaces_nothing_unless_it_may: sqlite = Sqlite);
 
 on_backends!(a_missing_option_is_not_skipped_as_a_bad_record: sqlite = Sqlite);
 on_backends!(money_as_text_compares_as_a_number: sqlite = Sqlite, postgres = Postgres);

@@ -85,6 +85,12 @@ impl Preamble {
         let (path, options) = (source.path.as_path(), &input.options);
         let format = Format::of(path, options.format, &options.fields)?;
         let (mut sample, mut layout) = Sample::take(source, input, format)?;
+        // It is as likely a failed transfer as a day with nothing in it.
+        ensure!(
+            options.allow_empty || !sample.is_whole || !sample.bytes().trim_ascii().is_empty(),
+            "{} is empty: set `allow_empty` if that is no error",
+            path.display()
+        );
         let control_line = input.controls.header.as_ref().map(|_| sample.take_line());
         while sample.start.line <= options.skip_lines.unwrap_or(0) && !sample.bytes().is_empty() {
             sample.take_line();
@@ -138,7 +144,7 @@ fn csv(input: &Input, format: Format, sample: &mut Sample<'_>, layout: &mut Layo
             sample.start = sample.start.after(sample.bytes());
         }
         None => bail!(
-            "{} is empty, with not even a header: set `allow_empty` if that is no error",
+            "{} has not even a header: set `allow_empty` if that is no error",
             sample.path.display()
         ),
     }
@@ -180,12 +186,6 @@ fn json(input: &Input, format: Format, sample: &mut Sample<'_>) -> Result<Syntax
                 )
             };
             (Nesting::ArrayInObject, json::array_under(bytes, key).ok_or_else(missing)?)
-        }
-        (_, None) if format == Format::Json && !input.options.allow_empty => {
-            bail!(
-                "{} is empty, with not even []: set `allow_empty` if that is no error",
-                sample.path.display()
-            )
         }
         _ if format == Format::Jsonl && first_line.trim_ascii() != b"{" => {
             return Ok(Syntax::JsonLines);

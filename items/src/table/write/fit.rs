@@ -10,13 +10,15 @@ use super::page::{Buffers, Slot, VALUE_BYTES};
 use crate::record::excerpt;
 use crate::spelling::SpellingError;
 use crate::table::flavor::Flavor;
-use crate::{Spelling, Value};
+use crate::{Record, RecordError, Spelling, Value};
 
 /// The digits of Oracle's `NUMBER` when it states none.
 const ORACLE_DIGITS: usize = 38;
 
 /// What is wrong with a value.
 pub(super) enum Misfit {
+    /// It cannot be read as the column's type.
+    Unreadable(SpellingError),
     /// A whole sentence.
     Said(String),
     /// A sentence whose subject is the value.
@@ -24,17 +26,22 @@ pub(super) enum Misfit {
 }
 
 impl Misfit {
-    pub fn explain(self, value: Value<'_>) -> String {
+    pub fn of(self, record: &Record, field: usize) -> RecordError {
+        let error = |reason: &dyn std::fmt::Display| record.error(Some(field), reason);
         match self {
-            Self::Said(sentence) => sentence,
-            Self::Value(rest) => format!("{} {rest}", excerpt(value.text().unwrap_or_default())),
+            Self::Unreadable(why) => RecordError { is_of_file: why.is_ambiguous(), ..error(&why) },
+            Self::Said(sentence) => error(&sentence),
+            Self::Value(rest) => {
+                let value = excerpt(record.value(field).text().unwrap_or_default());
+                error(&format_args!("{value} {rest}"))
+            }
         }
     }
 }
 
 impl From<SpellingError> for Misfit {
     fn from(error: SpellingError) -> Self {
-        Self::Said(error.to_string())
+        Self::Unreadable(error)
     }
 }
 

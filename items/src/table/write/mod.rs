@@ -189,7 +189,7 @@ fn add(page: &mut Page, record: &Record, rules: &Rules) -> Result<usize, Box<Rec
         let value = record.value(field);
         match rules.fit(value, record.spelling(field), column, &mut page.buffers) {
             Ok(slot) => page.slots.push(slot),
-            Err(misfit) => return Err(record.error(Some(field), misfit.explain(value)).into()),
+            Err(misfit) => return Err(misfit.of(record, field).into()),
         }
     }
     Ok(start)

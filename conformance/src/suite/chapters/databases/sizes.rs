@@ -13,6 +13,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         state_past_the_limit_fails_its_step_with_the_remedy,
         names_and_parameters_hold_up_to_their_limits,
         a_long_error_keeps_its_start_and_its_end,
+        too_many_steps_or_partitions_are_refused,
     ];
     all.extend(on_both_courses![a_large_checkpoint_is_stored_whole]);
     all
@@ -30,6 +31,29 @@ async fn more_partitions_than_a_statement_can_bind(site: &Site) -> Checked {
     store.stop_pending(&staged.master, staged.step).await?;
     let totals = store.totals(staged.step).await?;
     check_eq!((totals.completed, totals.stopped), (1_100, 7_900));
+    Ok(())
+}
+
+async fn too_many_steps_or_partitions_are_refused(site: &Site) -> Checked {
+    let with_steps = |count: usize| {
+        define(|job| {
+            for step in 0..count {
+                job.step(step.to_string(), Transferable).task(|_| async { Ok(()) });
+            }
+        })
+    };
+    check!(with_steps(limits::STEPS).is_ok());
+    check!(
+        with_steps(limits::STEPS + 1).is_err_and(|error| error.to_string().contains("1 to 1000"))
+    );
+    let (job, ()) = define(|job| {
+        job.step("all", Transferable)
+            .split(|_| async { Ok(0..u64::MAX) })
+            .task(|_, _| async { Ok(()) });
+    })?;
+    check!(
+        failure(&site.run(&job, 1).await?).is_err_and(|error| error.contains("more than 10000000"))
+    );
     Ok(())
 }
 
