@@ -37,7 +37,8 @@ impl Sqlite {
         let options = SqliteConnectOptions::from_str(url).map_err(db_error::<SqliteDriver>)?;
         let is_read_only = url.contains("mode=ro");
         let options = options.create_if_missing(!is_read_only).busy_timeout(BUSY_TIMEOUT);
-        let options = options.disable_statement_logging();
+        // Rows come from a thread of sqlx's, which with less room would sleep and wake all the time.
+        let options = options.row_buffer_size(512).disable_statement_logging();
         let failed = |error| {
             let (file, error) = (options.get_filename().display(), db_error::<SqliteDriver>(error));
             DbError::new(error.kind(), format!("the SQLite database {file}: {error}"))

@@ -88,6 +88,8 @@ fn probes(node: &Node, metrics: PrometheusHandle) -> Router {
         }
     };
     let scrape = async move || {
+        let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
+        metrics::gauge!("rowcall_tasks").set(tasks as f64);
         metrics::gauge!("rowcall_healthy").set(u8::from(is_healthy()));
         ([("content-type", "text/plain; version=0.0.4")], metrics.render())
     };

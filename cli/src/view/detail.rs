@@ -23,14 +23,16 @@ impl Detail {
         use PartitionStatus::{Claimed, Completed, Failed, Pending, Stopped};
         let report = client.report(id).await?;
         let mut partitions: Vec<PartitionReport> = Vec::new();
+        let totals =
+            report.step(main_step(&report)).map(|step| step.totals.clone()).unwrap_or_default();
         let most_telling_first = [
-            (vec![Failed], false),
-            (vec![Claimed], false),
-            (vec![Pending, Stopped, Completed], true),
-            (Vec::new(), false),
+            (totals.failed > 0, vec![Failed], false),
+            (totals.claimed > 0, vec![Claimed], false),
+            (true, vec![Pending, Stopped, Completed], true),
+            (true, Vec::new(), false),
         ];
-        for (statuses, retried) in most_telling_first {
-            if partitions.len() < EXCERPT as usize {
+        for (may_exist, statuses, retried) in most_telling_first {
+            if may_exist && partitions.len() < EXCERPT as usize {
                 let (filter, step) =
                     (PartitionFilter { statuses, retried, node: None }, main_step(&report));
                 let mut more =

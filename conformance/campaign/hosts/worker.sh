@@ -60,10 +60,12 @@ unfilter() { nft delete table ip fault; }
 fill_disk() { cat /dev/zero >/exports/ballast 2>/dev/null || true; }
 free_disk() { rm /exports/ballast; }
 
-# Prints the worker's resident KiB, threads, open files and sockets to the database.
+# Prints the worker's resident KiB, threads, open files, sockets to the database, and tasks.
 usage() {
   cd "/proc/$(cat /tmp/pid)"
   awk '$1 == "VmRSS:" || $1 == "Threads:" { print $2 }' status
   ls fd | wc -l
   ss --no-header --tcp state established state close-wait state syn-sent | wc -l
+  bash -c 'exec 3<>/dev/tcp/127.0.0.1/9100; printf "GET /metrics HTTP/1.0\r\n\r\n" >&3; cat <&3' |
+    awk '$1 == "rowcall_tasks" { print $2 }'
 }

@@ -9,8 +9,8 @@ use crate::cluster::Cluster;
 pub const LONG_LIVED: usize = 2;
 const INTERVAL: Duration = Duration::from_secs(5);
 /// What `usage` in worker.sh prints, and the growth that is only noise.
-const GAUGES: [(&str, u64); 4] =
-    [("KiB resident", 2048), ("threads", 3), ("open files", 6), ("connections", 3)];
+const GAUGES: [(&str, u64); 5] =
+    [("KiB resident", 2048), ("threads", 3), ("open files", 6), ("connections", 3), ("tasks", 8)];
 
 /// Prints each gauge's median in each quarter of the run, and returns those that grew. The first
 /// quarter is left for pools and caches to fill.

@@ -35,7 +35,8 @@ impl Worker {
             let (name, version, url) = (self.name(), self.version, &cluster.worker_url);
             let start = format!(
                 "start {name} --db '{url}' --concurrency 4 --heartbeat {beat:?} \
-                 --unreachable-after {unreachable:?} --remove-after {remove:?} worker v{version}.toml"
+                 --unreachable-after {unreachable:?} --remove-after {remove:?} worker v{version}.toml \
+                 --listen 9100"
             );
             self.host.run(&start).await?;
             until("a worker to join or exit", async || {

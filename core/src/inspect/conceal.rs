@@ -6,14 +6,14 @@ use regex_lite::Regex;
 use serde_json::Value as Json;
 
 const MASK: &str = "***";
-const SECRET_NAME: &str = "(?:password|passwd|pwd|secret)";
+const SECRET_NAMES: [&str; 4] = ["password", "passwd", "pwd", "secret"];
 
 /// What comes before a password, then the password: in a URL, and as `NAME=VALUE`.
 static IN_URL: LazyLock<Regex> = LazyLock::new(|| pattern(r"(://[^\s:/]*:)(?:\S*|[^\n@/]*)@"));
 static ASSIGNED: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(&format!(r#"(?i)({SECRET_NAME}=)(?:\{{(?:[^}}]|\}}\}})*\}}|"[^"]*"|'[^']*'|[^\s;&]+)"#))
+    let names = SECRET_NAMES.join("|");
+    pattern(&format!(r#"(?i)((?:{names})=)(?:\{{(?:[^}}]|\}}\}})*\}}|"[^"]*"|'[^']*'|[^\s;&]+)"#))
 });
-static SECRET_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("(?i){SECRET_NAME}$")));
 
 #[expect(clippy::expect_used, reason = "the patterns are constants")]
 fn pattern(text: &str) -> Regex {
@@ -36,7 +36,8 @@ pub fn conceal_json(value: &mut Json) {
         Json::Array(items) => items.iter_mut().for_each(conceal_json),
         Json::Object(fields) => {
             for (name, value) in fields {
-                match SECRET_KEY.is_match(name) {
+                let name = name.to_ascii_lowercase();
+                match SECRET_NAMES.iter().any(|secret| name.ends_with(secret)) {
                     true => *value = MASK.into(),
                     false => conceal_json(value),
                 }

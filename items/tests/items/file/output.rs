@@ -18,8 +18,10 @@ const TYPED: &str = r#"{"id":1,"name":"say \"hi\", <Zoë>","amount":-5.00,"ok":t
 async fn convert(jsonl: &str, name: &str, options: Json) -> Result<(Vec<u8>, Published), String> {
     let folder = Folder::new();
     folder.write("in.jsonl", jsonl);
-    let rewrite =
-        Rewrite::new(folder.input("in.jsonl", json!({"slices": 2})), folder.output(name, options));
+    let rewrite = Rewrite::new(
+        folder.input("in.jsonl", json!({"slices": 2, "allow_empty": true})),
+        folder.output(name, options),
+    );
     let published = folder.rewrite("convert", rewrite).await?;
     Ok((std::fs::read(folder.path(name)).unwrap(), published))
 }

@@ -110,17 +110,18 @@ async fn the_writer_may_change_what_the_reader_filters_on(scratch: &Scratch) -> 
 
 /// Finding even one row takes a search, so all pages but the first come from a temporary file.
 async fn a_query_with_no_index_gives_the_same_rows(scratch: &Scratch) -> StepResult<()> {
-    const ROWS: i64 = 600;
+    // The stand-in for Oracle counts again for each row.
+    let rows = if scratch.backend() == Backend::Oracle { 100 } else { 600 };
     let bench = Bench::new(scratch).await?;
-    entries(&bench, ROWS, |id| (ROWS - id) / 7).await?;
+    entries(&bench, rows, |id| (600 - id) / 7).await?;
     let slow = "SELECT tie, id, 'é' AS note, NULLIF(1, 1) AS nothing_here FROM entries \
         WHERE id < (SELECT COUNT(*) FROM entries a, entries b WHERE a.id + b.id > 0)";
     let mut job = Job::builder("read");
     let read = job
         .step("read", Transferable)
         .chunks(move |_| Ok(collect(Chunks::read(QueryReader::new(slow, ["tie"])).size(20))));
-    let mut trial = Trial::new(&bench.database, &job.build()?)?.crash_after_chunk(read, 5)?;
-    let mut expected = Vec::from_iter((0..ROWS).map(|id| ((ROWS - id) / 7, id)));
+    let mut trial = Trial::new(&bench.database, &job.build()?)?.crash_after_chunk(read, 2)?;
+    let mut expected = Vec::from_iter((0..rows).map(|id| ((600 - id) / 7, id)));
     expected.sort_unstable();
     let expected = Vec::from_iter(expected.iter().map(|(tie, id)| format!("{tie},{id},é,NULL")));
     assert_eq!(shown(&finish(&mut trial, read).await?), expected.join(";"));
