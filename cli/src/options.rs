@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use clap::builder::BoolishValueParser;
 use rowcall::{Client, Database, Node, NodeBuilder, Settings};
@@ -102,7 +102,7 @@ impl Options {
             let options: sqlx::sqlite::SqliteConnectOptions = self.db.parse()?;
             let file = options.get_filename();
             if matches!(file.try_exists(), Ok(false)) {
-                bail!(
+                anyhow::bail!(
                     "there is no database {}; name yours with `--db URL` or DATABASE_URL, or \
                      create this one with `rowcall run` or `rowcall migrate`",
                     file.display()

@@ -66,6 +66,7 @@ impl Database {
     }
 
     /// The coordination tables, on a connection from the pool.
+    #[doc(hidden)]
     pub async fn store(&self) -> Result<Store<'static>> {
         Ok(Store::new(self.clone(), self.dialect.acquire().await?))
     }

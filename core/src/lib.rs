@@ -13,6 +13,7 @@ mod run;
 mod signal;
 pub mod sql;
 mod state;
+#[doc(hidden)]
 pub mod store;
 pub mod testing;
 
@@ -34,3 +35,4 @@ pub use sql::Sql;
 pub use state::{ExecutionId, InstanceId, NodeId, PartitionId, StepId};
 pub use state::{ExecutionStatus, NodeStatus, PartitionStatus, Status, StepStatus};
 pub use store::contract::{Launched, Resolution, Skip};
+pub use store::rows::{ExecutionRow, NodeRow, PartitionRow, StepRow, Totals};

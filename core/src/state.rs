@@ -64,7 +64,7 @@ impl StepId {
     }
 
     /// The lowest and highest id that a partition of the step can have.
-    pub fn partition_bounds(self) -> (PartitionId, PartitionId) {
+    pub(crate) fn partition_bounds(self) -> (PartitionId, PartitionId) {
         let first = self.partition(0);
         (first, PartitionId(first.0.saturating_add(Self::STRIDE - 1)))
     }

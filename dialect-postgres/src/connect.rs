@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use rowcall_core::sql::sqlx::{Handle, Owned, SqlxSession, pool_options, probe};
 use rowcall_core::sql::{DbError, DbResult, Purpose, Session};
 use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
-use sqlx::{Acquire, ConnectOptions, Executor, PgConnection};
+use sqlx::{Acquire, ConnectOptions, PgConnection};
 use url::Url;
 
 use crate::Postgres;
@@ -13,8 +13,12 @@ use crate::driver::PgDriver;
 const POOLER_OPTION: &str = "pgbouncer";
 /// A claim takes longer to plan than to run, so each statement is planned once. That plan must
 /// hold when a table that was empty has a million rows, so it may use nothing but indexes.
-const PLAN_ONCE: &str = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; \
-    SET enable_bitmapscan = off; SET jit = off";
+const PLAN_ONCE: [(&str, &str); 4] = [
+    ("plan_cache_mode", "force_generic_plan"),
+    ("enable_seqscan", "off"),
+    ("enable_bitmapscan", "off"),
+    ("jit", "off"),
+];
 
 impl Postgres {
     /// Opens a URL such as `postgres://user:password@host/database?sslmode=verify-full`. Behind
@@ -53,9 +57,17 @@ impl Postgres {
             }
             // A frozen client that does not read a large claim's reply keeps its rows locked.
             Purpose::Claims(mark) => {
-                let mut connection = options.application_name(&mark.to_string()).connect().await?;
-                connection.execute(PLAN_ONCE).await?;
-                return Ok(Box::new(SqlxSession::new(driver, Owned::<sqlx::Postgres>(connection))));
+                let marked = options.application_name(&mark.to_string());
+                // A pooler refuses these, where after a `SET` it would pass them on to other clients.
+                match marked.clone().options(PLAN_ONCE).connect().await {
+                    Err(sqlx::Error::Database(_)) => marked,
+                    tuned => {
+                        return Ok(Box::new(SqlxSession::new(
+                            driver,
+                            Owned::<sqlx::Postgres>(tuned?),
+                        )));
+                    }
+                }
             }
             Purpose::Heartbeat { .. } if self.through_pooler => options,
             Purpose::Heartbeat { channel } => {

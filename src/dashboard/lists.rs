@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::page::{Pager, Place, Subject};
 use super::text::{Count, Described, Millis, Stored, Timed};
-use crate::store::rows::ExecutionRow;
+use crate::ExecutionRow;
 use crate::{Client, Error, ExecutionFilter, ExecutionId, ExecutionStatus, HistoryEntry};
 use crate::{HistoryFilter, Paging, PartitionFilter, PartitionReport, PartitionStatus, Result};
 use crate::{SkippedRecord, Status};

@@ -6,8 +6,8 @@ use axum::response::Response;
 
 use super::page::Place;
 use super::text::{Count, Described, Millis, Ratio, Stored, Timed};
-use crate::store::rows::{ExecutionRow, NodeRow};
 use crate::{Client, ExecutionFilter, ExecutionStatus, NodeStatus, Paging, ProblemKind};
+use crate::{ExecutionRow, NodeRow};
 use crate::{PublishedJob, Report, Result, StepReport};
 
 /// The most live executions, and the most unfinished ones, that the front page diagnoses.

@@ -6,8 +6,8 @@ use askama::filters::{Escaper, Html};
 use serde_json::Value as Json;
 
 use crate::limits::PARAMS_BYTES;
-use crate::store::rows::{ExecutionRow, PartitionRow};
 use crate::{Elapsed, PartitionStatus, conceal, conceal_json};
+use crate::{ExecutionRow, PartitionRow};
 
 /// Escapes everything that a template prints. Beyond HTML, it masks passwords, and spells out the
 /// characters that turn text around or that a terminal would obey when they are pasted.

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use clap::Args;
 use console::Term;
-use rowcall::store::rows::ExecutionRow;
+use rowcall::ExecutionRow;
 use rowcall::{Client, ExecutionFilter, ExecutionId, ExecutionStatus, Listing};
 
 use super::pages::Pages;

@@ -1,6 +1,6 @@
 //! Tables of executions, nodes, jobs, partitions, skipped records and history.
 
-use rowcall::store::rows::{ExecutionRow, NodeRow, PartitionRow};
+use rowcall::{ExecutionRow, NodeRow, PartitionRow};
 use rowcall::{HistoryEntry, NodeId, NodeStatus, PartitionReport, PartitionStatus};
 use rowcall::{PublishedJob, Report, SkippedRecord};
 

@@ -89,6 +89,7 @@ impl NodeBuilder {
 
     /// For a simulation: takes all randomness from `seed`, and runs the heartbeat as a task of the
     /// current runtime, whose clock may be paused. No two live nodes may share a seed.
+    #[doc(hidden)]
     pub fn simulated(self, seed: u64) -> Self {
         let heartbeat_runner: HeartbeatRunner = Box::new(|heartbeat| {
             tokio::spawn(heartbeat);

@@ -54,7 +54,8 @@ impl Sql {
     }
 
     /// Whether it was made with [`Sql::native`].
-    pub fn is_native(&self) -> bool {
+    #[cfg(feature = "sqlx")]
+    pub(crate) fn is_native(&self) -> bool {
         matches!(self.values, Values::Positional(_))
     }
 

@@ -62,7 +62,7 @@ impl Syntax {
     }
 
     /// Quotes names and joins them with commas.
-    pub fn quote_all(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    pub(crate) fn quote_all(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
         names.into_iter().map(|name| self.quote(name.as_ref())).collect::<Vec<_>>().join(", ")
     }
 

@@ -1,5 +1,7 @@
 //! The coordination tables. [`contract`] says what each operation promises; the other modules hold
 //! the one statement of each, for every dialect.
+//!
+//! It is public for the conformance suite and the command, and may change in any release.
 
 pub(crate) mod build;
 mod claims;
