@@ -35,7 +35,7 @@ pub(crate) fn encode(what: &str, value: &impl Serialize, limit: usize) -> Result
         .map_err(|error| Error::Invalid(format!("{what} cannot be stored as JSON: {error}")))?;
     if json.len() > limit {
         return Err(Error::Invalid(format!(
-            "{what} takes {} bytes and the limit is {limit}: keep large data in a table or a file",
+            "{what} would take {} bytes and the limit is {limit}: keep large data in a table or a file",
             json.len()
         )));
     }

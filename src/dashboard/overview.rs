@@ -6,7 +6,7 @@ use axum::response::Response;
 
 use super::page::Place;
 use super::text::{Count, Described, Millis, Ratio, Stored, Timed};
-use crate::{Client, ExecutionFilter, ExecutionStatus, NodeStatus, Paging, ProblemKind};
+use crate::{Client, ExecutionFilter, ExecutionStatus, Paging, ProblemKind};
 use crate::{ExecutionRow, NodeRow};
 use crate::{PublishedJob, Report, Result, StepReport};
 
@@ -25,14 +25,6 @@ impl Cluster {
 
     fn jobs_of(&self, node: &NodeRow) -> Vec<&PublishedJob> {
         self.jobs.iter().filter(|job| job.nodes.contains(&node.id)).collect()
-    }
-
-    /// With no other node to mark it, a dead node's row says ACTIVE for ever.
-    fn status_of(&self, node: &NodeRow) -> NodeStatus {
-        match node.silent_ms() >= node.unreachable_after_ms {
-            true => NodeStatus::Unreachable,
-            false => node.status,
-        }
     }
 
     fn live(&self) -> impl Iterator<Item = &NodeRow> {

@@ -119,7 +119,15 @@ impl<'de> Deserialize<'de> for Literal {
         Ok(Self(match toml::Value::deserialize(deserializer)? {
             toml::Value::String(text) => text,
             toml::Value::Integer(number) => number.to_string(),
-            toml::Value::Float(number) => number.to_string(),
+            toml::Value::Float(number) => {
+                let text = number.to_string();
+                // TOML reads it as a float, which is sure to keep only so many digits.
+                if text.replace(['-', '.'], "").trim_start_matches('0').len() > f64::DIGITS as usize
+                {
+                    return Err(D::Error::custom("put a number of so many digits in quotes"));
+                }
+                text
+            }
             toml::Value::Boolean(flag) => flag.to_string(),
             toml::Value::Datetime(moment) => moment.to_string(),
             _ => return Err(D::Error::custom("expected one value, not a list or a table")),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::ensure;
 use rowcall::items::step::{Command, Script};
 use rowcall::items::table::Values;
-use rowcall::{Context, JobBuilder, Output, StepRef, StepResult, Tally};
+use rowcall::{Context, JobBuilder, Output, StepRef, StepResult, Tally, limits};
 use toml::Spanned;
 
 use super::fault::{At, Checked, Fault, require};
@@ -18,6 +18,9 @@ use super::spec::StepSpec;
 use super::{Params, export, import, rewrite};
 
 type Job = JobBuilder<Params>;
+
+/// It leaves room for what the steps of a chain add to the name.
+const NAME_BYTES: usize = limits::NAME_BYTES - ".publish".len();
 
 /// The steps so far.
 pub(super) struct Flow {
@@ -48,14 +51,22 @@ impl Flow {
 
     fn build(&self, job: &mut Job, spec: &StepSpec) -> Checked<Added> {
         let name = spec.name.get_ref().clone();
+        let too_many = format!("a job takes at most {} steps", limits::STEPS);
+        require(self.steps.len() < limits::STEPS, &spec.name, too_many)?;
         let is_new = self.steps.iter().all(|earlier| earlier.name != name);
         require(is_new, &spec.name, "an earlier step has the same name")?;
         require(!name.trim().is_empty(), &spec.name, "its name is empty")?;
+        let is_short = name.len() <= NAME_BYTES;
+        require(is_short, &spec.name, format_args!("its name is longer than {NAME_BYTES} bytes"))?;
         check_keys(spec)?;
         let after = spec.after.as_ref().map(|after| self.find(after)).transpose()?;
-        let direct = after.clone().unwrap_or_else(|| (0..self.steps.len()).collect());
-        let indirect = direct.iter().flat_map(|at| &self.steps[*at].follows);
-        let follows: BTreeSet<usize> = direct.iter().chain(indirect).copied().collect();
+        let follows: BTreeSet<usize> = match &after {
+            None => (0..self.steps.len()).collect(),
+            Some(direct) => {
+                let indirect = direct.iter().flat_map(|at| &self.steps[*at].follows);
+                direct.iter().chain(indirect).copied().collect()
+            }
+        };
         let mut scope = self.params.clone();
         for (step, names) in follows.iter().filter_map(|at| self.steps[*at].outputs.as_ref()) {
             scope.add_outputs(*step, names).at(&spec.name)?;

@@ -1,7 +1,7 @@
 //! Tables of executions, nodes, jobs, partitions, skipped records and history.
 
 use rowcall::{ExecutionRow, NodeRow, PartitionRow};
-use rowcall::{HistoryEntry, NodeId, NodeStatus, PartitionReport, PartitionStatus};
+use rowcall::{HistoryEntry, NodeId, PartitionReport, PartitionStatus};
 use rowcall::{PublishedJob, Report, SkippedRecord};
 
 use super::execution::shown_if;
@@ -47,13 +47,11 @@ fn note(report: &Report) -> Option<String> {
 
 pub(crate) fn nodes(nodes: &[NodeRow], jobs: &[PublishedJob]) -> String {
     let rows = nodes.iter().map(|node| {
-        // With no other node alive, nobody writes that down.
-        let is_silent = node.silent_ms() >= node.unreachable_after_ms;
         let has = jobs.iter().filter(|job| job.nodes.contains(&node.id));
         cells![
             node.id,
             &node.name,
-            values::status(if is_silent { NodeStatus::Unreachable } else { node.status }, false),
+            values::status(node.apparent_status(), false),
             format!("{}/{}", node.running, node.slots),
             format!("{} ago", span(node.silent_ms())),
             span(node.heartbeat_at - node.started_at),

@@ -16,7 +16,8 @@ crash() {
   server=$(head -n 1 "$PID_FILE")
   kill -s STOP "$server"
   processes="$server $(ps -o pid= --ppid "$server" || true)"
-  kill -s KILL $processes
+  # A child may have ended by itself meanwhile.
+  kill -s KILL $processes 2>/dev/null || true
   for process in $processes; do
     while grep -qs '^State:.[^Z]' "/proc/$process"/task/*/status; do sleep 0.05; done
   done

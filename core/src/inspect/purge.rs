@@ -11,10 +11,10 @@ use tokio::time::Instant;
 
 use super::ago;
 use crate::state::{ExecutionId, ExecutionStatus, InstanceId, NodeId, StepId};
-use crate::store::Store;
 use crate::store::build::{among, col, partitions_of};
 use crate::store::contract::Membership;
 use crate::store::rows::row;
+use crate::store::{Store, within};
 use crate::{Client, Result};
 
 /// The most rows that one statement deletes.
@@ -22,7 +22,8 @@ const ROWS: u64 = 1_000;
 /// The most executions or steps that one statement names.
 const OWNERS: u64 = 100;
 /// A node publishes its jobs a moment before it joins, and may be out of the cluster for a while.
-const JOB_GRACE: Duration = Duration::from_secs(3600);
+const JOB_GRACE: Duration = HOUR;
+const HOUR: Duration = Duration::from_secs(3600);
 const FINAL: [ExecutionStatus; 2] = [ExecutionStatus::Completed, ExecutionStatus::Abandoned];
 
 /// The rows that a purge deleted.
@@ -77,9 +78,10 @@ impl Client {
 
     /// Purges now and then, for ever. Any number of nodes may do so at once.
     pub async fn keep_purging(&self, older_than: Duration) {
-        let pause = (older_than / 10).clamp(Duration::from_secs(1), Duration::from_secs(3600));
+        let pause = (older_than / 10).clamp(Duration::from_secs(1), HOUR);
         loop {
-            match self.purge(older_than).await {
+            // One that is cut off loses nothing, and one on a silent connection would never end.
+            match within(Some(HOUR), self.purge(older_than)).await {
                 Ok(purged) if purged == Purged::default() => {}
                 Ok(purged) => tracing::info!(?purged, "purged old history"),
                 Err(error) => tracing::warn!(%error, "a purge failed, and is tried again later"),

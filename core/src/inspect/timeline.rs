@@ -135,8 +135,7 @@ impl Client {
         let lanes = bars.into_iter().map(|(node_id, mut bars)| {
             bars.sort_by_key(|bar| (bar.from, bar.first));
             let removal = removals.iter().find(|event| event.node_id == Some(node_id));
-            let late = (nodes.iter())
-                .find(|node| node.id == node_id && node.silent_ms() >= node.unreachable_after_ms);
+            let late = (nodes.iter()).find(|node| node.id == node_id && node.is_silent());
             Lane {
                 node_id,
                 node: names.remove(&node_id),

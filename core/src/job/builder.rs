@@ -184,6 +184,7 @@ impl<P: State> JobBuilder<P> {
         Ok(Job::from_definition(Arc::new(Definition {
             id: self.id,
             key: self.manifest.key(),
+            indexes: self.manifest.steps.iter().map(|step| step.name.clone()).zip(0..).collect(),
             manifest: self.manifest,
             steps: self.steps,
             params: Arc::new(self.rules),

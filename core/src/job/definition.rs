@@ -1,6 +1,7 @@
 //! A job as the runtime sees it: every type erased to JSON.
 
 use std::any::Any;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +25,8 @@ pub(crate) struct Definition {
     pub(crate) manifest: Manifest,
     pub(crate) key: String,
     pub(crate) steps: Vec<Step>,
+    /// Each step's place among them, by name.
+    pub(super) indexes: HashMap<String, usize>,
     pub(crate) params: Arc<dyn ParamRules>,
     pub(crate) listeners: Vec<Listener>,
     pub(crate) schedules: Vec<Scheduled>,
@@ -105,6 +108,6 @@ impl Definition {
     }
 
     pub(crate) fn step_index(&self, name: &str) -> Option<usize> {
-        self.steps.iter().position(|step| step.settings.name == name)
+        self.indexes.get(name).copied()
     }
 }

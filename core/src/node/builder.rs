@@ -1,6 +1,7 @@
 //! Setting a node up and starting it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
@@ -12,7 +13,10 @@ use super::{Node, Settings};
 use crate::job::definition::Definition;
 use crate::job::{Event, Job, Listener};
 use crate::store::contract::Membership;
+use crate::store::within;
 use crate::{Database, Error, Result, limits};
+
+const SLOW_MIGRATION: Duration = Duration::from_secs(60);
 
 /// A node that is being set up.
 #[must_use = "a node does nothing until it is started"]
@@ -101,20 +105,19 @@ impl NodeBuilder {
     /// Checks the settings and the tables, publishes the jobs, and joins the cluster.
     pub async fn start(self) -> Result<Node> {
         self.check()?;
-        match self.migrates {
-            true => self.database.migrate().await?,
-            false => self.database.check_schema().await?,
-        }
-        let mut store = self.database.store().await?;
-        for job in &self.jobs {
-            store.publish(&job.manifest).await?;
-        }
-        let installation = store.installation().await?;
-        drop(store);
         let features = self.database.dialect().features();
+        let patience = self.settings.patience_on(features);
+        // A connection that goes silent now, as in a failover, must not keep the node from ever starting.
+        let time_for_ddl = patience.map(|patience| patience.max(SLOW_MIGRATION));
+        match self.migrates {
+            true => within(time_for_ddl, self.database.migrate()).await?,
+            false => within(patience, self.database.check_schema()).await?,
+        }
+        let installation = within(patience, self.publish()).await?;
+
         let shared = Arc::new(Shared {
             poll: self.settings.poll_on(features),
-            patience: self.settings.patience_on(features),
+            patience,
             installation,
             database: self.database,
             settings: self.settings,
@@ -132,6 +135,15 @@ impl NodeBuilder {
         let life = Life::join(&shared, shared.new_token()).await?;
         let task = AbortOnDropHandle::new(tokio::spawn(life.live()));
         Ok(Node { shared, task })
+    }
+
+    /// Publishes the jobs, and returns the installation's number.
+    async fn publish(&self) -> Result<u64> {
+        let mut store = self.database.store().await?;
+        for job in &self.jobs {
+            store.publish(&job.manifest).await?;
+        }
+        store.installation().await
     }
 
     fn check(&self) -> Result<()> {

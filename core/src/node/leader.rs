@@ -1,7 +1,7 @@
 //! The master of one execution. It holds nothing that the rows do not, so after any error it simply
 //! starts again from them (R9).
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
@@ -114,13 +114,13 @@ impl Leader {
             drop(store);
             let is_stopping = execution.status == ExecutionStatus::Stopping;
             let may_begin = !is_stopping && rows.iter().all(|row| row.status != StepStatus::Failed);
-            let is_done =
-                |name: &String| rows.iter().any(|r| r.name == *name && r.status.is_done());
+            let done: HashSet<&String> =
+                rows.iter().filter(|row| row.status.is_done()).map(|row| &row.name).collect();
             for row in rows.iter().filter(|row| !row.status.is_done()) {
                 let Some(index) = self.job.step_index(&row.name) else { continue };
                 let is_due = may_begin
                     && row.status == StepStatus::Pending
-                    && self.job.manifest.steps[index].after.iter().all(is_done);
+                    && self.job.manifest.steps[index].after.iter().all(|name| done.contains(name));
                 if (is_due || row.status.is_live()) && led.insert(index) {
                     let stopping = self.life.node.draining.child_token();
                     let scope = Scope::new(venue.clone(), index, row.id, rows.clone(), stopping);

@@ -167,6 +167,14 @@ pub(super) fn released() -> Vec<(&'static str, Expr)> {
 }
 
 impl Store<'_> {
+    pub(crate) async fn is_on_attempt(&mut self, id: PartitionId, attempt: u32) -> Result<bool> {
+        self.any(
+            "partitions",
+            col("id").eq(id).and(col("attempt").eq(attempt)).and(still_claimed()),
+        )
+        .await
+    }
+
     /// Starts an owner's write to claimed partitions.
     fn owned(&self, fence: Expr) -> UpdateStatement {
         let mut update = self.updating("partitions", fence.and(still_claimed()));

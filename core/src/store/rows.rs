@@ -65,13 +65,23 @@ impl NodeRow {
     }
 
     /// Whether it can run the job with this key.
-    pub fn has_job(&self, job_key: &str) -> bool {
+    pub(crate) fn has_job(&self, job_key: &str) -> bool {
         self.jobs.as_deref().is_some_and(|jobs| jobs.split(' ').any(|key| key == job_key))
+    }
+
+    /// Whether its heartbeat is overdue.
+    pub fn is_silent(&self) -> bool {
+        self.silent_ms() >= self.unreachable_after_ms
+    }
+
+    /// Its status by its heartbeat. With no other node to mark it, a dead node's row stays ACTIVE.
+    pub fn apparent_status(&self) -> NodeStatus {
+        if self.is_silent() { NodeStatus::Unreachable } else { self.status }
     }
 
     /// Whether it should be given new work.
     pub fn is_live(&self) -> bool {
-        self.status == NodeStatus::Active && self.silent_ms() < self.unreachable_after_ms
+        self.apparent_status() == NodeStatus::Active
     }
 }
 

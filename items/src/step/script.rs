@@ -93,7 +93,7 @@ impl Script {
             if let Some(target) = statement.target().filter(|_| Flavor::of(cx) == Flavor::MySql) {
                 cx.describe_table(&target).await?.as_ref().map_or(Ok(()), check_transactional)?;
             }
-            let rows = placed(cx.execute(self.sql(cx, statement)).await, &statements, at)?;
+            let rows = placed(cx.execute(self.sql(cx, statement)?).await, &statements, at)?;
             // For DDL, SQLite repeats the count of the last write.
             matched += if defines(&statement) { 0 } else { rows };
         }
@@ -104,7 +104,7 @@ impl Script {
     async fn define(&self, cx: &Context, statements: &[Statement<'_>]) -> StepResult<()> {
         let mut session = cx.database().dialect().acquire().await?;
         for (at, statement) in statements.iter().enumerate() {
-            let result = session.execute(&self.sql(cx, statement)).await;
+            let result = session.execute(&self.sql(cx, statement)?).await;
             let result = placed(result.map_err(Into::into), statements, at);
             if cx.attempt() > 1 {
                 result.context("DDL commits by itself here, so an earlier try may have run it")?;
@@ -115,10 +115,10 @@ impl Script {
         Ok(())
     }
 
-    fn sql(&self, cx: &Context, statement: &Statement<'_>) -> Sql {
+    fn sql(&self, cx: &Context, statement: &Statement<'_>) -> StepResult<Sql> {
         match statement.is_routine() {
-            true => Sql::native(statement.text(), Vec::new()),
-            false => bound(&statement.text(), &self.values, &syntax(cx)),
+            true => Ok(Sql::native(statement.text(), Vec::new())),
+            false => bound(cx, &statement.text(), &self.values),
         }
     }
 

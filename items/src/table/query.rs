@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::Scalar;
 use super::flavor::{Flavor, find_column, syntax};
+use super::write::as_float;
 
 /// Values by name: a row of a query, or what is bound to one.
 pub type Values = BTreeMap<String, Scalar>;
@@ -79,7 +80,7 @@ impl Query {
 
     /// Runs other SQL with this query's values.
     pub(crate) async fn fetch(&self, cx: &Context, text: &str) -> StepResult<Rows> {
-        cx.query(bound(text, &self.values, &syntax(cx))).await
+        cx.query(bound(cx, text, &self.values)?).await
     }
 
     /// The same, with the values handed over as they arrive.
@@ -89,7 +90,7 @@ impl Query {
         text: &str,
         visit: &mut Visitor<'_>,
     ) -> StepResult<()> {
-        cx.scan(bound(text, &self.values, &syntax(cx)), visit).await
+        cx.scan(bound(cx, text, &self.values)?, visit).await
     }
 
     /// No more than `limit` rows. With 0 it tells just the columns.
@@ -124,15 +125,24 @@ pub fn values_of(fields: &impl Serialize) -> StepResult<Values> {
 }
 
 /// A decimal is cast, since a database would take its text for a float or an integer.
-pub(crate) fn bound(text: &str, values: &Values, syntax: &Syntax) -> Sql {
+pub(crate) fn bound(cx: &Context, text: &str, values: &Values) -> StepResult<Sql> {
     let (mut cast, mut used) = (String::with_capacity(text.len()), Vec::new());
-    for token in syntax.tokens(text) {
+    for token in syntax(cx).tokens(text) {
         let value = match token {
             Token::Parameter(name) => values.get_key_value(&name[1..]),
             _ => None,
         };
         used.extend(value);
         match value {
+            // It has no decimals, and would divide a whole one as an integer.
+            Some((name, Scalar::Decimal { decimal })) if Flavor::of(cx) == Flavor::Sqlite => {
+                ensure!(
+                    as_float(decimal).is_some(),
+                    ":{name} is {decimal}, which SQLite would change, since it keeps decimals as \
+                     floats: use whole cents in an integer"
+                );
+                cast.push_str(&format!("CAST(:{name} AS REAL)"));
+            }
             Some((name, Scalar::Decimal { decimal })) => {
                 let digits = decimal.bytes().filter(u8::is_ascii_digit).count();
                 let scale = decimal.split_once('.').map_or(0, |(_, fraction)| fraction.len());
@@ -143,7 +153,7 @@ pub(crate) fn bound(text: &str, values: &Values, syntax: &Syntax) -> Sql {
             _ => cast.push_str(token.text()),
         }
     }
-    used.into_iter().fold(Sql::new(cast), |sql, (name, value)| sql.bind(name, value.to_value()))
+    Ok(used.into_iter().fold(Sql::new(cast), |sql, (name, value)| sql.bind(name, value.to_value())))
 }
 
 /// Each row as the values of the wanted columns, under the names by which they were asked for.

@@ -18,6 +18,17 @@ fn refused(text: &str, why: &str) {
 }
 
 #[test]
+fn the_first_step_past_the_limit_is_refused() {
+    let step = |n| {
+        format!("[[step]]\nname = 's{n}'{}\nsql = 'SELECT 1'\n", if n == 1001 { " #!" } else { "" })
+    };
+    refused(
+        &format!("name = 'job'\n{}", (1..=3000).map(step).collect::<String>()),
+        "at most 1000 steps",
+    );
+}
+
+#[test]
 fn a_mistake_in_a_step_names_its_line() {
     let import = "import.file = 'a.csv'\nimport.table = 't'";
     let cases = [
@@ -28,6 +39,7 @@ fn a_mistake_in_a_step_names_its_line() {
         ("sql = 'SELECT 1'\nwhen = ':n > 0' #!", ":n has no value"),
         ("sql = 'SELECT 1'\nafter = 'later' #!", "no step above it is named later"),
         ("sql = 'SELECT 1'\nchunk = 5 #!", "`chunk` is for"),
+        ("sql = 'SELECT :value'\npartition.values = [12345678901234567.89] #!", "in quotes"),
         ("sql = 'SELECT 1'\ntimeout = 5 #!", "no length of time"),
         ("sql = 'SELECT 1'\nretry = { times = 1, backof = '1s' } #!", "unknown key `backof`"),
         ("sql = 'SELECT 1'\nplacement = 'anywhere' #!", "least_loaded"),

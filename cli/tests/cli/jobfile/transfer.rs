@@ -129,6 +129,18 @@ async fn a_decimal_parameter_is_exact_and_has_one_spelling(scratch: &Scratch) ->
     site.rowcall(&format!("run job.toml -p least={whole}.50")).await.exits(0);
     site.rowcall(&format!("run job.toml -p least=0{whole}.5")).await.exits(0).says("nothing runs");
     site.rowcall("run job.toml -p least=12,5").await.exits(2).says("such as 1234.50");
+
+    site.one_step_job(
+        "params = [{ name = 'amount', type = 'decimal' }]",
+        "check = ':amount / 8 = 12.5'",
+    );
+    site.rowcall("run job.toml -p amount=100.00").await.exits(0);
+    let long = site.rowcall("run job.toml -p amount=99999999999999.99").await.exits(1);
+    long.prints(if scratch.backend() == Backend::Sqlite {
+        "SQLite would change"
+    } else {
+        "does not hold"
+    });
     Ok(())
 }
 on_backends!(a_decimal_parameter_is_exact_and_has_one_spelling: sqlite = Sqlite, postgres = Postgres, mysql = MySql, mariadb = MariaDb);

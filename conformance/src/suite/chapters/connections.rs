@@ -27,6 +27,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         a_launch_whose_reply_is_lost_still_runs,
         a_transaction_that_died_in_silence_is_given_up,
         a_nodes_own_black_holed_connections_are_given_up,
+        a_start_on_a_black_holed_connection_is_given_up,
         a_black_holed_commit_is_given_up_at_the_chunks_timeout,
         one_failed_heartbeat_or_sweep_leaves_nothing_stuck,
         no_chunk_starts_while_heartbeats_fail,
@@ -87,6 +88,19 @@ async fn a_nodes_own_black_holed_connections_are_given_up(site: &Site) -> Checke
     futures_util::future::join_all(traps.map(|sprung| sprung.wait())).await;
     posting.completes(site, &site.client.launch(&posting.job, &()).await?).await?;
     site.beats(node.id(), 1).await
+}
+
+/// As when the database fails over while a node starts. Its supervisor can then start another.
+async fn a_start_on_a_black_holed_connection_is_given_up(site: &Site) -> Checked {
+    site.needs_a_network()?;
+    let (posting, wire) = (Posting::new()?, site.wire());
+    let (unreachable_after, remove_after) = (millis(3000), millis(4000));
+    let settings = Settings { unreachable_after, remove_after, ..steady(2) };
+    let sprung = wire.trap(Point::PUBLISH, 1, Fault::BlackHole);
+    let started = site.start_on(wire, |node| node.job(&posting.job).settings(settings)).await;
+    sprung.wait().await;
+    check!(started.is_err_and(|error| error.to_string().contains("did not answer")));
+    Ok(())
 }
 
 /// A commit may rightly take hours, so only a timeout gives it up. The server keeps the session and

@@ -15,6 +15,7 @@ pub(crate) struct Point {
 }
 
 impl Point {
+    pub(crate) const PUBLISH: Self = Self::new("publish", "update jobs", "");
     pub(crate) const LAUNCH: Self = Self::new("launch", "insert into executions", "");
     pub(crate) const START: Self = Self::new("start", "update executions", "started_at =");
     pub(crate) const TAKEOVER: Self = Self::new("takeover", "update executions", "epoch + 1");

@@ -192,6 +192,20 @@ impl<P> Context<P> {
     }
 
     /// Runs a query, and hands its values over as they arrive, for a result too large to hold.
+    ///
+    /// ```
+    /// # use rowcall_core::{Context, StepResult, sql::Cell};
+    /// # async fn total(cx: Context) -> StepResult<i64> {
+    /// let mut total = 0;
+    /// cx.scan("SELECT id, cents FROM entry", &mut |column, value| {
+    ///     if let (1, Cell::Int(cents)) = (column, value) {
+    ///         total += cents;
+    ///     }
+    /// })
+    /// .await?;
+    /// # Ok(total)
+    /// # }
+    /// ```
     pub async fn scan(&self, sql: impl Into<Sql>, visit: &mut Visitor<'_>) -> StepResult<()> {
         let sql = sql.into();
         Ok(self.store().await?.session().scan(&sql, visit).await?)
@@ -205,6 +219,22 @@ impl<P> Context<P> {
     /// Writes rows on the dialect's fastest path.
     pub async fn load(&self, load: Load<'_>) -> StepResult<()> {
         Ok(self.store().await?.session().load(load).await?)
+    }
+
+    /// In a partition's code, fails if another node has been given the partition, as after a freeze.
+    /// The work is then dropped. A commit checks this by itself; an effect elsewhere does not.
+    pub async fn check_claim(&self) -> StepResult<()> {
+        let Place { scope, owner, partition, attempt, .. } = &self.inner.place;
+        let id = scope.step_id.partition(*partition);
+        // Waiting for a second connection while holding one could starve the pool.
+        let has_begun = self.inner.transaction.try_lock().map_or(true, |it| it.store.is_some());
+        let holds = match has_begun {
+            true => self.store().await?.is_on_attempt(id, *attempt).await?,
+            false => {
+                Store::pooled(self.database(), owner).await?.is_on_attempt(id, *attempt).await?
+            }
+        };
+        if holds { Ok(()) } else { Err(crate::Error::Fenced.into()) }
     }
 
     /// In a tasklet or a writer, runs `action` once the chunk has committed, unless the node dies

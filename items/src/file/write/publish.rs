@@ -19,6 +19,14 @@ use crate::file::output::Output;
 
 const MAX_SPLIT_FILES: usize = 10_000;
 
+pub(super) fn check_file_count(files: usize) -> Result<()> {
+    ensure!(
+        files <= MAX_SPLIT_FILES,
+        "the column to split by has more than {MAX_SPLIT_FILES} values"
+    );
+    Ok(())
+}
+
 /// What [`Output::publish`] has put in place.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -64,7 +72,11 @@ impl Output {
     }
 
     fn assemble(&self, target: &Target, written: &Written) -> Result<Published> {
-        target.create_folder()?;
+        // A node that was frozen while another published must not make the folder anew.
+        match written.pieces.first() {
+            Some(piece) => drop(piece.open(&target.folder)?),
+            None => target.create_folder()?,
+        }
         let folder = &target.folder;
         let mut encoder = Encoder::new(self, target.columns.clone())?;
         let finished = if self.options.split_by.is_some() {
@@ -104,11 +116,7 @@ impl Output {
                 json => serde_json::from_slice(json)?,
             };
             groups.entry(entry.group.to_owned()).or_default().add(&share)?;
-            ensure!(
-                groups.len() <= MAX_SPLIT_FILES,
-                "the column to split by has more than {MAX_SPLIT_FILES} values"
-            );
-            Ok(())
+            check_file_count(groups.len())
         })?;
         check_case(target, groups.keys())?;
         let mut finished = Vec::new();

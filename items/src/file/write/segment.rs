@@ -132,6 +132,36 @@ impl Segment {
     }
 }
 
+/// An empty segment that is removed, with its folder if that is empty too, unless it is kept. A node
+/// that wakes from a freeze may make one after the file has been published and its folder removed.
+pub(super) struct Tentative {
+    segment: Option<Segment>,
+    folder: PathBuf,
+}
+
+impl Tentative {
+    pub fn create(target: &Target) -> Result<Self> {
+        let create = || target.create_folder().and_then(|()| Segment::create(&target.folder));
+        // Another may remove the folder between the two.
+        let segment = create().or_else(|_| create())?;
+        Ok(Self { segment: Some(segment), folder: target.folder.clone() })
+    }
+
+    pub fn keep(mut self) -> Option<Segment> {
+        self.segment.take()
+    }
+}
+
+impl Drop for Tentative {
+    fn drop(&mut self) {
+        if let Some(Segment { name, .. }) = self.segment.take() {
+            drop(
+                fs::remove_file(self.folder.join(name)).and_then(|()| fs::remove_dir(&self.folder)),
+            );
+        }
+    }
+}
+
 impl Piece {
     pub fn open(&self, folder: &Path) -> Result<Take<File>> {
         let path = folder.join(&self.segment);

@@ -1,5 +1,6 @@
 //! The writer: a chunk of records becomes synced bytes of a segment.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
@@ -7,8 +8,9 @@ use rowcall_core::{Context, Writer, async_trait};
 use serde::Serialize;
 
 use super::encoder::Encoder;
+use super::publish::check_file_count;
 use super::runs::{Entry, Run};
-use super::segment::{Segment, Target, Written};
+use super::segment::{Segment, Target, Tentative, Written};
 use crate::file::blocking;
 use crate::file::control::Totals;
 use crate::file::output::Output;
@@ -61,6 +63,13 @@ impl<T: Serialize + Sync + 'static> Writer<T> for FileWriter {
             Some(open) => open,
             None => Open::new(&self.output, first.header(), &cx.step_id().to_string())?,
         };
+        if open.segment.is_none() {
+            let target = open.target.clone();
+            let tentative = blocking(move || Tentative::create(&target)).await?;
+            // If the partition is still ours, the removal of the folder is yet to come.
+            cx.check_claim().await?;
+            open.segment = tentative.keep();
+        }
         let (open, written) = blocking(move || {
             let written = open.write(&records);
             Ok((open, written))
@@ -76,6 +85,7 @@ struct Open {
     target: Target,
     encoder: Encoder,
     segment: Option<Segment>,
+    groups: HashSet<String>,
 }
 
 /// Where records with one header have the columns that are needed.
@@ -96,6 +106,7 @@ impl Open {
             target,
             encoder: Encoder::new(output, columns)?,
             segment: None,
+            groups: HashSet::new(),
         })
     }
 
@@ -103,12 +114,7 @@ impl Open {
         self.encoder.marked = 0;
         let (bytes, totals) = self.encode(records)?;
         // After a failed write, the segment's length is unknown, so the next starts another.
-        let mut segment = match self.segment.take() {
-            Some(segment) => segment,
-            None => {
-                self.target.create_folder().and_then(|()| Segment::create(&self.target.folder))?
-            }
-        };
+        let mut segment = self.segment.take().context("the writer has no segment")?;
         let piece = segment.append(&self.target.folder, &bytes);
         let pieces =
             vec![piece.with_context(|| format!("cannot write {}", self.target.path.display()))?];
@@ -143,6 +149,11 @@ impl Open {
                 .map(|position| group_name(record, position))
                 .transpose()?
                 .unwrap_or_default();
+            // Only publishing sees every value, but a column of ids is refused here, at once.
+            if !self.groups.contains(&group) {
+                self.groups.insert(group.clone());
+                check_file_count(self.groups.len())?;
+            }
             let mut share = Vec::new();
             if at.split.is_some() && !at.summed.is_empty() {
                 let mut own = Totals::default();

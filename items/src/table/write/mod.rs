@@ -19,6 +19,7 @@ use tokio::sync::OnceCell;
 
 use fit::Rules;
 use load::Loader;
+pub(super) use number::as_float;
 use page::{Buffers, Fitted, Page};
 use plan::Plan;
 pub use prepare::Existing;

@@ -48,18 +48,24 @@ pub(super) fn check_decimal(
 
 /// SQLite has no decimals. It stores an integer if it can, and otherwise a float.
 pub(super) fn for_sqlite(decimal: &str) -> Result<Slot, String> {
-    let (whole, fraction) = parts(decimal);
-    let integer = decimal.split('.').next().filter(|_| fraction.is_empty());
+    let integer = decimal.split('.').next().filter(|_| parts(decimal).1.is_empty());
     if let Some(Ok(integer)) = integer.map(str::parse) {
         return Ok(Slot::Int(integer));
     }
-    match decimal.parse::<f64>() {
-        Ok(float) if whole.len() + fraction.len() <= DOUBLE_DIGITS => Ok(Slot::Float(float)),
-        Ok(float) if parts(&float.to_string()) == (whole, fraction) => Ok(Slot::Float(float)),
-        _ => Err("would be changed, since SQLite keeps decimals as floats: use a TEXT column, or \
-                  whole cents in an INTEGER"
-            .to_owned()),
-    }
+    as_float(decimal).map(Slot::Float).ok_or_else(|| {
+        "would be changed, since SQLite keeps decimals as floats: use a TEXT column, or whole \
+         cents in an INTEGER"
+            .to_owned()
+    })
+}
+
+/// The float that reads as this decimal, if there is one.
+pub(in crate::table) fn as_float(decimal: &str) -> Option<f64> {
+    let (whole, fraction) = parts(decimal);
+    decimal.parse().ok().filter(|float: &f64| {
+        whole.len() + fraction.len() <= DOUBLE_DIGITS
+            || parts(&float.to_string()) == (whole, fraction)
+    })
 }
 
 /// Whether the float has every digit that was written. `0.1` and `0.10000000000000001` both pass.

@@ -224,3 +224,26 @@ async fn the_last_step_removes_segments_that_publishing_left() {
     let outcome = folder.run(&job.build().unwrap()).await.unwrap();
     assert_eq!((outcome.output(left).unwrap(), folder.names("out").len()), (1, 0));
 }
+
+/// Its first try finds the partition claimed again, as a node does that wakes from a freeze.
+#[tokio::test]
+async fn a_writer_that_has_lost_its_partition_leaves_nothing() {
+    let folder = Folder::new();
+    let (output, path) = (folder.output("out/a.csv", json!({})), folder.path("out"));
+    let mut job = Job::builder("late");
+    let written = job.step("write", Transferable).chunks(move |cx| {
+        if cx.attempt() > 1 {
+            ensure!(std::fs::read_dir(&path)?.count() == 0, "the first try left its folder");
+        }
+        let rows = Chunks::from_items([cx.attempt()]).map_async(1, |cx, attempt| async move {
+            if attempt == 1 {
+                let claim = "UPDATE rowcall_partitions SET attempt = 2, version = version + 1";
+                cx.database().dialect().acquire().await?.execute(&claim.into()).await?;
+            }
+            Ok(json!({"attempt": attempt}))
+        });
+        Ok(rows.write(output.writer()))
+    });
+    let outcome = folder.run(&job.build().unwrap()).await.unwrap();
+    assert_eq!(outcome.output(written).unwrap().records(), 1);
+}
