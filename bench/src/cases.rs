@@ -50,12 +50,12 @@ pub async fn run(filters: &[&str]) -> Result<()> {
             );
         }
     }
-    if wanted("ten steps") {
+    if wanted("no-op steps") {
         for server in [Postgres, Sqlite, Mariadb] {
-            println!(
-                "  {server:?}: {:.0} ms",
-                one("ten-steps", &bench.fresh(server).await?, &[])?.figures[0]
-            );
+            for (count, launches) in [("10", "20"), ("100", "3"), ("1000", "1")] {
+                let sample = one("steps", &bench.fresh(server).await?, &[count, launches])?;
+                println!("  {count} on {server:?}: {:.0} ms", sample.figures[0]);
+            }
         }
     }
     if wanted("200 nodes") {

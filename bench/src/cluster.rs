@@ -78,10 +78,10 @@ pub async fn latency(url: &str) -> Result<Vec<f64>> {
     Ok([spread(&times), vec![idle_statements(url).await? / 2.0]].concat())
 }
 
-/// The median of twenty runs, in milliseconds.
-pub async fn ten_steps(url: &str) -> Result<Vec<f64>> {
+/// The median time of a job of `count` no-op steps, in milliseconds.
+pub async fn steps(url: &str, count: usize, launches: usize) -> Result<Vec<f64>> {
     let (mut job, runs) = (Job::<()>::builder("ten-steps"), Arc::<AtomicUsize>::default());
-    for step in 0..10 {
+    for step in 0..count {
         let runs = runs.clone();
         job.step(format!("step {step}"), Transferable).task(move |_| {
             runs.fetch_add(1, Ordering::Relaxed);
@@ -90,8 +90,8 @@ pub async fn ten_steps(url: &str) -> Result<Vec<f64>> {
     }
     let job = job.build()?;
     let (node, mut times) = (node(url, &job, default_slots()).await?, Vec::new());
-    for _ in 0..20 {
-        times.push(Duration::from_secs_f64(run(&node, &job, &runs, 10).await?));
+    for _ in 0..launches {
+        times.push(Duration::from_secs_f64(run(&node, &job, &runs, count).await?));
     }
     Ok(spread(&times))
 }

@@ -32,7 +32,7 @@ async fn one(name: &str, url: &str, arguments: &[&str]) -> Result<Vec<f64>> {
     match (name, arguments) {
         ("no-op", [count]) => cluster::no_op(url, count.parse()?).await,
         ("latency", []) => cluster::latency(url).await,
-        ("ten-steps", []) => cluster::ten_steps(url).await,
+        ("steps", [count, runs]) => cluster::steps(url, count.parse()?, runs.parse()?).await,
         ("many-nodes", [slots]) => cluster::many_nodes(url, slots.parse()?).await,
         ("slow-node", []) => cluster::slow_node(url).await,
         ("graphile-no-op", [count, queue]) => {

@@ -136,7 +136,7 @@ impl Bench {
         let mut times = vec![
             ("making them".to_owned(), own_time("no-op", &[&count.to_string()], 1.0)?),
             ("20,000 more".to_owned(), own_time("no-op", &["20000"], 1.0)?),
-            ("ten steps".to_owned(), own_time("ten-steps", &[], 1e-3)?),
+            ("ten steps".to_owned(), own_time("steps", &["10", "20"], 1e-3)?),
         ];
         for words in [
             "status",

@@ -12,7 +12,7 @@ use crate::job::scope::Scope;
 use crate::state::{ExecutionStatus, NodeId, PartitionId};
 use crate::store::NewEvent;
 use crate::store::contract::{Claim, Source};
-use crate::store::rows::{PartitionRow, Sighting, parse_node_list};
+use crate::store::rows::{ClaimedRow, Sighting, parse_node_list};
 
 /// Claiming may take one part in this many of a slot's time. Shorter partitions are claimed ahead.
 const CLAIM_SHARE: u32 = 20;
@@ -155,7 +155,7 @@ impl Serving {
     pub(super) fn note_claim(
         &mut self,
         claim: &Claim,
-        rows: &[PartitionRow],
+        rows: &[ClaimedRow],
         took: Duration,
     ) -> Option<(i64, NewEvent)> {
         self.claim_time = (self.claim_time * 3 + took) / 4;

@@ -1,7 +1,6 @@
 //! The master of one execution. It holds nothing that the rows do not, so after any error it simply
 //! starts again from them (R9).
 
-use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
@@ -83,7 +82,7 @@ impl Leader {
                 }
             }
         }
-        let (status, error) = ending(&self.run_steps(&venue).await?);
+        let (status, error) = ending(&self.run_steps(&venue, steps).await?);
         self.end(&venue, status, error).await
     }
 
@@ -105,33 +104,36 @@ impl Leader {
     }
 
     /// Runs each step whose turn has come, until none runs, and returns the steps.
-    async fn run_steps(&self, venue: &Arc<Venue>) -> Result<Vec<StepRow>> {
-        let (mut tasks, mut led) = (JoinSet::new(), BTreeSet::new());
+    async fn run_steps(&self, venue: &Arc<Venue>, mut rows: Vec<StepRow>) -> Result<Vec<StepRow>> {
+        rows.iter().for_each(|row| venue.remember(row));
+        let mut unled: Vec<(usize, usize)> = (rows.iter().enumerate())
+            .filter(|(_, row)| !row.status.is_done())
+            .filter_map(|(at, row)| Some((at, self.job.step_index(&row.name)?)))
+            .collect();
+        let mut tasks = JoinSet::new();
         loop {
-            let mut store = self.store().await?;
-            let execution = store.execution(self.master.execution).await?;
-            let rows = store.steps(&execution).await?;
-            drop(store);
+            let execution = self.store().await?.execution(self.master.execution).await?;
             let is_stopping = execution.status == ExecutionStatus::Stopping;
             let may_begin = !is_stopping && rows.iter().all(|row| row.status != StepStatus::Failed);
-            let done: HashSet<&String> =
-                rows.iter().filter(|row| row.status.is_done()).map(|row| &row.name).collect();
-            for row in rows.iter().filter(|row| !row.status.is_done()) {
-                let Some(index) = self.job.step_index(&row.name) else { continue };
-                let is_due = may_begin
-                    && row.status == StepStatus::Pending
-                    && self.job.manifest.steps[index].after.iter().all(|name| done.contains(name));
-                if (is_due || row.status.is_live()) && led.insert(index) {
-                    let stopping = self.life.node.draining.child_token();
-                    let scope = Scope::new(venue.clone(), index, row.id, rows.clone(), stopping);
-                    let step = LeadingStep { leader: self.clone(), scope, row: row.clone() };
-                    let span = tracing::info_span!("step", step = row.name);
-                    tasks.spawn(step.run(is_stopping).instrument(span));
-                }
+            let has_turn = |&mut (at, index): &mut (usize, usize)| match rows[at].status {
+                StepStatus::Pending => may_begin && venue.awaited(index).next_back().is_none(),
+                status => status.is_live(),
+            };
+            for (at, index) in unled.extract_if(.., has_turn) {
+                let (row, stopping) = (rows[at].clone(), self.life.node.draining.child_token());
+                let span = tracing::info_span!("step", step = row.name);
+                let scope = Scope::new(venue.clone(), index, row.id, stopping);
+                let run = LeadingStep { leader: self.clone(), scope, row }.run(is_stopping);
+                tasks.spawn(async move { run.await.map(|()| at) }.instrument(span));
             }
-            match tasks.join_next().await {
-                Some(ended) => ended.map_err(|error| Error::Refused(error.to_string()))??,
-                None => return Ok(rows),
+            let Some(first) = tasks.join_next().await else { return Ok(rows) };
+            let mut store = self.store().await?;
+            let mut ended = Some(first);
+            while let Some(step) = ended {
+                let at = step.map_err(|error| Error::Refused(error.to_string()))??;
+                rows[at] = store.step(rows[at].id).await?;
+                venue.remember(&rows[at]);
+                ended = tasks.try_join_next();
             }
         }
     }

@@ -203,8 +203,9 @@ impl LeadingStep {
         let doubts = self.leader.store().await?.doubts(self.row.id).await?;
         let mut unsettled = None;
         for row in doubts {
+            let partition = Some((row.seq, row.attempt, row.transferable));
             let phase =
-                Context::base(self.scope.clone(), owner.clone(), Some(&row)).phase(Access::Write);
+                Context::base(self.scope.clone(), owner.clone(), partition).phase(Access::Write);
             let settled = async {
                 let Some(answer) = settle(phase.cx.clone(), Doubt::from(&row)).await? else {
                     return Err(phase.fail(anyhow::anyhow!("it could not tell")).await);

@@ -166,7 +166,8 @@ impl Life {
 
     pub(super) fn venue(&self, job: &Arc<Definition>, execution: ExecutionRow) -> Arc<Venue> {
         let (database, node_listeners) = (self.node.database.clone(), self.node.listeners.clone());
-        Arc::new(Venue { database, node: self.id, node_listeners, job: job.clone(), execution })
+        let (job, done) = (job.clone(), vec![Default::default(); job.steps.len()]);
+        Arc::new(Venue { database, node: self.id, node_listeners, job, execution, done })
     }
 
     /// Wakes this node, and the others unless it is the only one that is meant.

@@ -14,6 +14,8 @@ use crate::store::{Store, within};
 
 /// From this many on, they are written on a second connection while the first claims more.
 const LARGE: usize = 200;
+/// Up to this many wait for the second connection while it is busy.
+const MOST_WAITING: usize = 8_000;
 
 #[derive(Default)]
 struct Batch {
@@ -55,11 +57,11 @@ impl Outbox {
         let can_overlap = !life.node.database.dialect().features().single_writer && !self.is_wary;
         // One that is released could be claimed here again before it was settled.
         let completes = |(_, ending): &(Fence, Ending)| matches!(ending, Ending::Completed(_));
-        if count >= LARGE
-            && can_overlap
-            && self.sending.is_empty()
-            && self.waiting.endings.iter().all(completes)
-        {
+        let overlaps = can_overlap && self.waiting.endings.iter().all(completes);
+        if overlaps && !self.sending.is_empty() && count < MOST_WAITING {
+            return Ok(());
+        }
+        if overlaps && self.sending.is_empty() && count >= LARGE {
             let (life, second) = (life.clone(), self.second.take());
             let batch = Arc::new(std::mem::take(&mut self.waiting));
             self.sending.spawn(async move {

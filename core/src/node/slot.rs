@@ -12,7 +12,7 @@ use crate::job::scope::Scope;
 use crate::run::{Attempt, Finish};
 use crate::state::{ExecutionId, StepId};
 use crate::store::contract::{Ending, Fence};
-use crate::store::rows::PartitionRow;
+use crate::store::rows::ClaimedRow;
 
 /// A partition that was claimed ahead is given back if the ones before it turn out to be long.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
@@ -31,7 +31,7 @@ pub(super) async fn run(
     life: Arc<Life>,
     slots: Arc<Semaphore>,
     scope: Arc<Scope>,
-    row: PartitionRow,
+    row: ClaimedRow,
     seed: u64,
 ) -> Done {
     let step = (scope.venue.execution.id, scope.step_id);

@@ -12,7 +12,7 @@ use crate::node::Health;
 use crate::store::Store;
 use crate::store::contract::{Checkpoint, ChunkCommit, Claims, Fence, Intent};
 use crate::store::marks::Owner;
-use crate::store::rows::PartitionRow;
+use crate::store::rows::ClaimedRow;
 use crate::{Context, Failure, StepResult};
 
 /// What the partition's row holds, as of this owner's last write.
@@ -21,7 +21,7 @@ pub(crate) struct Attempt {
     pub(super) owner: Owner,
     health: Arc<Health>,
     pub(super) base: Context,
-    pub(super) row: PartitionRow,
+    pub(super) row: ClaimedRow,
     pub(crate) fence: Fence,
     holds_intent: bool,
     retries: Retries,
@@ -33,10 +33,11 @@ impl Attempt {
         scope: Arc<Scope>,
         owner: Owner,
         health: Arc<Health>,
-        row: PartitionRow,
+        row: ClaimedRow,
         seed: u64,
     ) -> Self {
-        let base = Context::base(scope.clone(), owner.clone(), Some(&row));
+        let partition = Some((row.seq, row.attempt, row.transferable));
+        let base = Context::base(scope.clone(), owner.clone(), partition);
         let (fence, retries) = (Fence::from(&row), Retries::default());
         Self { scope, owner, health, base, row, fence, holds_intent: false, retries, seed }
     }

@@ -9,7 +9,7 @@ use super::Store;
 use super::build::{col, flag, is, literal, live_partitions, may_become, nullable, number, raise};
 use super::contract::{ChunkCommit, Claim, Claims, Ending, Fence, Intent, Skips, Source};
 use super::orphans::Dropped;
-use super::rows::{FromRow, PartitionRow};
+use super::rows::{ClaimedRow, FromRow, PartitionRow};
 use crate::sql::{Access, Cell, ColumnKind, DbResult, Pick};
 use crate::state::{ExecutionId, NodeId, PartitionId, PartitionStatus, StepId, StepStatus};
 use crate::{Error, Result, limits};
@@ -38,7 +38,7 @@ pub(super) fn at_version(version: i64) -> Expr {
 
 #[async_trait]
 impl Claims for Store<'_> {
-    async fn claim(&mut self, claim: &Claim) -> Result<Vec<PartitionRow>> {
+    async fn claim(&mut self, claim: &Claim) -> Result<Vec<ClaimedRow>> {
         let Some(cap) = claim.cap else { return self.take(claim, claim.limit).await };
         let running = live_partitions(claim.step, is(PartitionStatus::Claimed));
         if self.count("partitions", running.clone()).await? >= cap.into() {
@@ -227,7 +227,7 @@ impl Store<'_> {
         values
     }
 
-    async fn take(&mut self, claim: &Claim, limit: u32) -> Result<Vec<PartitionRow>> {
+    async fn take(&mut self, claim: &Claim, limit: u32) -> Result<Vec<ClaimedRow>> {
         if limit == 0 {
             return Ok(Vec::new());
         }
@@ -258,10 +258,10 @@ impl Store<'_> {
             raise("attempt"),
             raise("version"),
         ];
-        let (table, returning) = (self.table("partitions"), PartitionRow::COLUMNS);
+        let (table, returning) = (self.table("partitions"), ClaimedRow::COLUMNS);
         let pick = Pick { table, filter, order: INDEX_ORDER, limit: limit.into(), set, returning };
         let rows = self.pick(pick).await?;
-        let mut claimed = rows.iter().map(PartitionRow::from_row).collect::<DbResult<Vec<_>>>()?;
+        let mut claimed = rows.iter().map(ClaimedRow::from_row).collect::<DbResult<Vec<_>>>()?;
         claimed.sort_by_key(|partition| partition.seq);
         Ok(claimed)
     }

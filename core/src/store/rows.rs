@@ -209,6 +209,23 @@ impl PartitionRow {
 }
 
 row! {
+    /// What a claim reads of a [`PartitionRow`]. Each column costs every claim.
+    pub struct ClaimedRow {
+        id: PartitionId,
+        seq: u32,
+        transferable: bool,
+        version: i64,
+        attempt: u32,
+        drops: u32,
+        input: Option<String>,
+        checkpoint: Option<String>,
+        output: Option<String>,
+        read_count: u64,
+        started_at: Option<i64>,
+    }
+}
+
+row! {
     /// A live execution, once for each step that it runs, or once if it runs none.
     pub struct Sighting {
         execution: ExecutionId,

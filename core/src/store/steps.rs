@@ -1,12 +1,15 @@
 //! What a master writes to a step, inside its guarded transaction.
 
+use std::ops::Range;
+
 use sea_query::{Expr, ExprTrait, Func, Order, UpdateStatement};
 
 use super::build::{among, col, flag, is, live_partitions, nullable, partitions_of, raise};
 use super::claims::{fenced, released};
 use super::contract::{Aggregate, Executions, Master, Revision, Split};
 use super::launch::vanished;
-use super::rows::{PartitionRow, StepRow, Totals, node_list, row};
+use super::restart::generation_of;
+use super::rows::{ExecutionRow, PartitionRow, StepRow, Totals, node_list, row};
 use super::{NewEvent, Store};
 use crate::sql::{Cell, ColumnKind};
 use crate::state::{ExecutionStatus, PartitionStatus, Status, StepId, StepStatus};
@@ -32,6 +35,20 @@ impl Store<'_> {
         let found = self.fetch::<Glance>(select.and_where(col("id").eq(master.execution)).take());
         let leads = |glance: &Glance| glance.epoch == master.epoch && glance.status.is_live();
         found.await?.pop().filter(leads).ok_or(Error::Deposed(master.execution))
+    }
+
+    pub(crate) async fn step(&mut self, step: StepId) -> Result<StepRow> {
+        self.find("steps", col("id").eq(step)).await?.pop().ok_or_else(vanished)
+    }
+
+    /// The steps at these places in the execution's job.
+    pub(crate) async fn steps_among(
+        &mut self,
+        execution: &ExecutionRow,
+        places: Range<usize>,
+    ) -> Result<Vec<StepRow>> {
+        let among = col("seq").gte(places.start as u64).and(col("seq").lt(places.end as u64));
+        self.find("steps", generation_of(execution).and(among)).await
     }
 
     /// The outputs of the completed partitions from the one numbered `first`, with their numbers.
@@ -151,8 +168,7 @@ impl Store<'_> {
         step: StepId,
         aggregate: Option<&Aggregate>,
     ) -> Result<Option<StepStatus>> {
-        let row: StepRow =
-            self.find("steps", col("id").eq(step)).await?.pop().ok_or_else(vanished)?;
+        let row = self.step(step).await?;
         let totals = self.totals(step).await?;
         if row.status != StepStatus::Started || totals.pending + totals.claimed > 0 {
             return Ok(None);

@@ -18,7 +18,7 @@ use crate::sql::{Access, Load, Native, Rows, Sql, Table, Visitor};
 use crate::state::{ExecutionId, NodeId, StepId};
 use crate::store::Store;
 use crate::store::marks::Owner;
-use crate::store::rows::{PartitionRow, StepRow};
+use crate::store::rows::StepRow;
 use crate::{Database, StepResult};
 
 /// The context of a piece of user code, in a job whose parameters are a `P`. Cheap to clone.
@@ -258,7 +258,7 @@ impl<P> Context<P> {
             bail!("the output is that of a step of another job");
         };
         let name = &earlier.settings.name;
-        let row = scope.steps.iter().find(|row| row.name == *name);
+        let row = scope.venue.done[step.index].get();
         row.filter(|_| scope.step().follows.get(step.index) == Some(&true)).ok_or_else(|| {
             anyhow!("it reads the output of step {name} and does not wait for it; add `.after(…)`")
         })
@@ -286,10 +286,14 @@ impl<P> Context<P> {
 }
 
 impl Context {
-    /// A context with no transaction, from which each phase of the work gets its own.
-    pub(crate) fn base(scope: Arc<Scope>, owner: Owner, partition: Option<&PartitionRow>) -> Self {
-        let (partition, attempt, transferable) =
-            partition.map_or((0, 0, true), |row| (row.seq, row.attempt, row.transferable));
+    /// A context with no transaction, from which each phase of the work gets its own. A
+    /// partition is given as its number, its attempt, and whether it is transferable.
+    pub(crate) fn base(
+        scope: Arc<Scope>,
+        owner: Owner,
+        partition: Option<(u32, u32, bool)>,
+    ) -> Self {
+        let (partition, attempt, transferable) = partition.unwrap_or((0, 0, true));
         let place = Place { scope, owner, partition, attempt, transferable, nodes: 1, slots: 1 };
         Self::at(place, Access::Read, true)
     }

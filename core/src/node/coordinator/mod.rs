@@ -2,7 +2,7 @@
 
 mod survey;
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -18,7 +18,7 @@ use super::life::Life;
 use super::outbox::Outbox;
 use super::slot::{self, Done, StepKey};
 use crate::Result;
-use crate::job::scope::Scope;
+use crate::job::scope::{Scope, Venue};
 use crate::run::Finish;
 use crate::signal::Signal;
 use crate::state::ExecutionId;
@@ -32,6 +32,7 @@ pub(super) struct Coordinator {
     life: Arc<Life>,
     slots: Arc<Semaphore>,
     steps: BTreeMap<StepKey, Serving>,
+    venues: BTreeMap<ExecutionId, Arc<Venue>>,
     running: JoinSet<Done>,
     leading: BTreeMap<ExecutionId, AbortOnDropHandle<()>>,
     outbox: Outbox,
@@ -50,6 +51,7 @@ impl Coordinator {
             slots: Arc::new(Semaphore::new(life.node.settings.concurrency)),
             life,
             steps: BTreeMap::new(),
+            venues: BTreeMap::new(),
             running: JoinSet::new(),
             leading: BTreeMap::new(),
             outbox: Outbox::default(),
@@ -124,27 +126,31 @@ impl Coordinator {
         let node = self.life.node.clone();
         let deadline = self.history_at.map_or(self.survey_at, |at| at.min(self.survey_at));
         tokio::select! {
-                    biased;
-                    () = node.draining.cancelled(), if self.draining_since.is_none() => self.note_drain(),
-                    () = node.hub.coordinator.notified() => self.survey_at = Instant::now(),
-                    Some(sent) = self.outbox.sending.join_next() => match sent {
-                        Ok(sent) => self.outbox.absorb(sent),
-                        Err(_) => self.life.over.cancel(),
-                    },
-                    Some(done) = self.running.join_next() => {
-                        self.absorb(done);
-                        // Endings gather while more partitions are waiting to run.
-        let horizon = self.steps.values().map(Serving::horizon).max().unwrap_or_default();
-                        let deadline = Instant::now() + horizon;
-                        let enough = self.enough();
-         while self.running.len() >= enough && let Ok(Some(done)) = timeout_at(deadline, self.running.join_next()).await
-                        {
-                            self.absorb(done);
-                        }
-                    }
-                    () = sleep_until(deadline) => {}
-                }
+            biased;
+            () = node.draining.cancelled(), if self.draining_since.is_none() => self.note_drain(),
+            () = node.hub.coordinator.notified() => self.survey_at = Instant::now(),
+            Some(sent) = self.outbox.sending.join_next() => match sent {
+                Ok(sent) => self.outbox.absorb(sent),
+                Err(_) => self.life.over.cancel(),
+            },
+            Some(done) = self.running.join_next() => {
+                self.absorb(done);
+                self.await_batch().await;
+            }
+            () = sleep_until(deadline) => {}
+        }
         self.gather_ended();
+    }
+
+    /// Lets endings gather while more partitions are waiting to run.
+    async fn await_batch(&mut self) {
+        let horizon = self.steps.values().map(Serving::horizon).max().unwrap_or_default();
+        let (deadline, enough) = (Instant::now() + horizon, self.enough());
+        while self.running.len() >= enough
+            && let Ok(Some(done)) = timeout_at(deadline, self.running.join_next()).await
+        {
+            self.absorb(done);
+        }
     }
 
     fn note_drain(&mut self) {
@@ -217,11 +223,16 @@ impl Coordinator {
             self.turns += 1;
             serving.last_turn = self.turns;
             if !rows.is_empty() && serving.scope.is_none() {
-                let execution = store.execution(key.0).await?;
-                let steps = store.steps(&execution).await?;
-                let (venue, stopping) =
-                    (life.venue(&serving.job, execution), serving.stopping.clone());
-                serving.scope = Some(Scope::new(venue, serving.step_index, key.1, steps, stopping));
+                let venue = match self.venues.entry(key.0) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => {
+                        new.insert(life.venue(&serving.job, store.execution(key.0).await?))
+                    }
+                };
+                venue.catch_up(store, serving.step_index).await?;
+                let stopping = serving.stopping.clone();
+                serving.scope =
+                    Some(Scope::new(venue.clone(), serving.step_index, key.1, stopping));
             }
             if let Some(event) = serving.note_claim(&claim, &rows, took) {
                 self.history.push(event);

@@ -37,6 +37,7 @@ impl Coordinator {
             }
         }
         self.steps.retain(|_, serving| serving.is_live || !serving.held.is_empty());
+        self.venues.retain(|id, _| sightings.iter().any(|sighting| sighting.execution == *id));
         if self.steps.is_empty() {
             self.outbox.rest();
         }

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 
 pub use types::*;
 
-use super::rows::{ExecutionRow, NodeRow, PartitionRow, Sighting, StepRow, Totals};
+use super::rows::{ClaimedRow, ExecutionRow, NodeRow, PartitionRow, Sighting, StepRow, Totals};
 use crate::Result;
 use crate::job::Manifest;
 use crate::state::{ExecutionId, ExecutionStatus, NodeId, PartitionId, StepId, StepStatus};
@@ -163,7 +163,7 @@ pub trait Mastership {
 #[async_trait]
 pub trait Claims {
     /// Claims PENDING partitions of a step that the execution runs, passing over locked rows (R5).
-    async fn claim(&mut self, claim: &Claim) -> Result<Vec<PartitionRow>>;
+    async fn claim(&mut self, claim: &Claim) -> Result<Vec<ClaimedRow>>;
 
     /// Commits the intent of a non-transferable chunk (R13), or fails with
     /// [`Fenced`](crate::Error::Fenced).

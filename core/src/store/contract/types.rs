@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use crate::job::Manifest;
 use crate::state::{ExecutionId, NodeId, PartitionId, StepId};
-use crate::store::rows::PartitionRow;
+use crate::store::rows::{ClaimedRow, PartitionRow};
 
 /// A node that is about to join. Sweepers judge it by its own thresholds.
 #[derive(Debug, Clone)]
@@ -146,6 +146,12 @@ pub struct Fence {
 
 impl From<&PartitionRow> for Fence {
     fn from(row: &PartitionRow) -> Self {
+        Self { partition: row.id, version: row.version }
+    }
+}
+
+impl From<&ClaimedRow> for Fence {
+    fn from(row: &ClaimedRow) -> Self {
         Self { partition: row.id, version: row.version }
     }
 }

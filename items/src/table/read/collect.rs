@@ -29,7 +29,6 @@ pub(super) struct Collector<'a> {
     is_misshapen: bool,
     /// How many rows it has been given.
     pub rows: usize,
-
     /// The last row that it took, and the last that it did not. Both hold only their key.
     pub last: Row,
     pub beyond: Row,
@@ -47,7 +46,6 @@ impl<'a> Collector<'a> {
             next_column: 0,
             is_misshapen: false,
             rows: 0,
-
             last: blank.clone(),
             beyond: blank,
         }
@@ -74,7 +72,6 @@ impl<'a> Collector<'a> {
         self.next_column += 1;
         if self.next_column == self.is_key.len() {
             (self.next_column, self.rows) = (0, self.rows + 1);
-
             if has_room {
                 self.page.end_record(0);
             }

@@ -9,6 +9,7 @@ pub(super) fn scenarios() -> Vec<Scenario> {
         an_execution_stays_with_nodes_of_its_version,
         a_restart_takes_changes_to_steps_that_have_committed_nothing,
         a_restart_refuses_changes_under_committed_work,
+        a_step_added_before_a_skipped_one_is_waited_for,
         a_checkpoint_that_no_longer_decodes_is_never_reset,
     ]
 }
@@ -99,6 +100,27 @@ async fn a_restart_refuses_changes_under_committed_work(site: &Site) -> Checked 
     check_refused!(launch(changed(Some("new"), Some("a"))?).await, "step done", "after step new");
     check_eq!(failure(&site.run(&changed(None, Some("a"))?.0, 1).await?), Ok(()));
     check_eq!(site.ledger().await?, [1, 10, 11]);
+    Ok(())
+}
+
+async fn a_step_added_before_a_skipped_one_is_waited_for(site: &Site) -> Checked {
+    let skipped_step = |job: &mut JobBuilder| {
+        let step = job.step("skipped", Transferable).when(|_| async { Ok(false) });
+        step.task(|cx| async move { post(&cx, -1).await });
+    };
+    let (job, ()) = define(|job| {
+        skipped_step(job);
+        copying_step(job, "a", 10);
+    })?;
+    check_refused!(failure(&site.run(&job, 2).await?), "it is bad");
+    let (changed, ()) = define(|job| {
+        let added = job.step("added", Transferable).task(|_| async { Ok(7_i64) });
+        skipped_step(job);
+        job.step("last", Transferable)
+            .task(move |cx| async move { post(&cx, cx.output(added)?).await });
+    })?;
+    check_eq!(failure(&site.run(&changed, 2).await?), Ok(()));
+    check_eq!(site.ledger().await?, [7]);
     Ok(())
 }
 
