@@ -17,6 +17,7 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
+      - run: rustup update stable
       - uses: Swatinem/rust-cache@v2
       - run: .ci/run
 
@@ -30,5 +31,6 @@ jobs:
         servers: ["postgres:18 mysql:8.0 mariadb:10.6", "pgbouncer"]
     steps:
       - uses: actions/checkout@v4
+      - run: rustup update stable
       - uses: Swatinem/rust-cache@v2
       - run: scripts/test ${{ matrix.servers }}

@@ -30,7 +30,7 @@ pub(crate) fn cast_decimals(statement: &str, cells: &[Cell<'_>]) -> String {
 
 /// The digits after the point, if the text is a number that a `DECIMAL` holds.
 fn scale(text: &str) -> Option<usize> {
-    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let unsigned = text.trim_prefix(['-', '+']);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
     let digits = || whole.bytes().chain(fraction.bytes());
     let fits = (1..=65).contains(&digits().count()) && fraction.len() <= 30;

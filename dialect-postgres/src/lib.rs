@@ -8,6 +8,7 @@ mod load;
 mod prepare;
 mod types;
 
+use core::fmt::NumBuffer;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -134,7 +135,7 @@ impl Dialect for Postgres {
     fn id_in(&self, ids: &[i64]) -> Expr {
         let mut list = String::from("{");
         for (at, id) in ids.iter().enumerate() {
-            list.extend([if at > 0 { "," } else { "" }, itoa::Buffer::new().format(*id)]);
+            list.extend([if at > 0 { "," } else { "" }, id.format_into(&mut NumBuffer::new())]);
         }
         Expr::cust_with_values("id = ANY(CAST($1::text AS _int8))", [list + "}"])
     }

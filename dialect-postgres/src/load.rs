@@ -1,5 +1,6 @@
 //! Bulk writes: `COPY` for an insert, and one statement over arrays for an upsert.
 
+use core::fmt::NumBuffer;
 use std::io::Write;
 
 use rowcall_core::sql::sqlx::{db_error, sql_str};
@@ -90,7 +91,9 @@ fn spell(cell: Cell<'_>, out: &mut Vec<u8>) {
     match cell {
         Cell::Null => {}
         Cell::Bool(flag) => out.push(if flag { b'1' } else { b'0' }),
-        Cell::Int(number) => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
+        Cell::Int(number) => {
+            out.extend_from_slice(number.format_into(&mut NumBuffer::new()).as_bytes())
+        }
         Cell::Float(number) => drop(write!(out, "{number}")),
         Cell::Text(text) => out.extend_from_slice(text.as_bytes()),
         Cell::Bytes(bytes) => {

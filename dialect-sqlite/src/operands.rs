@@ -62,7 +62,7 @@ impl Piece<'_> {
 
 /// Leading zeros make it a code, such as `007`.
 fn is_decimal(text: &str) -> bool {
-    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let unsigned = text.trim_prefix('-');
     let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     unsigned.splitn(2, '.').all(is_digits)
         && !matches!(unsigned.as_bytes(), [b'0', b'0'..=b'9', ..])

@@ -1,4 +1,4 @@
-ARG BUILD_IMAGE=rust:1-bookworm
+ARG BUILD_IMAGE=rust:1.100-bookworm
 ARG RUN_IMAGE=debian:bookworm-slim
 
 FROM ${BUILD_IMAGE} AS build

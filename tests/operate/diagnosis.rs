@@ -1,5 +1,7 @@
 //! Each problem is named, and doing what its remedy says mends it.
 
+use std::assert_matches;
+
 use rowcall::*;
 use rowcall_conformance::{Scratch, on_every_backend};
 
@@ -51,7 +53,7 @@ async fn a_job_that_may_not_restart(scratch: &Scratch) -> StepResult<()> {
     let second = client.restart(first).await?.ended().await?.report;
     let again = "rowcall launch --again -p 'day=$(date) x' 'month end'";
     assert_eq!(commands(&second.problems[0])[0], again);
-    assert!(matches!(client.restart(second.execution.id).await, Err(Error::Refused(_))));
+    assert_matches!(client.restart(second.execution.id).await, Err(Error::Refused(_)));
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! A purge removes history, and nothing that an instance needs.
 
+use std::assert_matches;
 use std::time::Duration;
 
 use rowcall::*;
@@ -39,8 +40,8 @@ async fn a_purged_instance_leaves_one_row_and_does_not_run_again(s: &Scratch) ->
     let purged = client.purge(ALL).await?;
     assert_eq!((purged.executions, purged.steps, purged.partitions, purged.skips), (1, 2, 6, 18));
     assert_only_tombstones(&database, 1).await?;
-    assert!(matches!(client.report(id).await, Err(Error::UnknownExecution(_))));
-    assert!(matches!(client.launch(&job, &day("1")).await, Err(Error::AlreadyRun { .. })));
+    assert_matches!(client.report(id).await, Err(Error::UnknownExecution(_)));
+    assert_matches!(client.launch(&job, &day("1")).await, Err(Error::AlreadyRun { .. }));
 
     let second = node(&database, "b", &[&job]).start().await?;
     let again = second.client().launch_again(&job, &day("1")).await?.wait().await?.report;
@@ -71,8 +72,8 @@ async fn what_is_live_restartable_or_in_doubt_is_kept(scratch: &Scratch) -> Step
     gate.open();
     execution.wait().await?;
     assert_eq!(client.launch(&broken, &day("1")).await?.launched(), Launched::Resumed);
-    assert!(matches!(client.launch(&limited, &day("1")).await, Err(Error::Refused(_))));
-    assert!(matches!(client.restart(doubt).await, Err(Error::InDoubt { .. })));
+    assert_matches!(client.launch(&limited, &day("1")).await, Err(Error::Refused(_)));
+    assert_matches!(client.restart(doubt).await, Err(Error::InDoubt { .. }));
     assert_eq!(client.timeline(doubt).await?.lanes[0].node.as_deref(), Some("since gone"));
     Ok(())
 }
@@ -89,7 +90,7 @@ async fn what_was_abandoned_or_run_afresh_goes(scratch: &Scratch) -> StepResult<
 
     assert_eq!(client.purge(ALL).await?.executions, 3);
     assert_eq!(count(&database, "steps").await?, 2);
-    assert!(matches!(client.launch(&job, &day("given up")).await, Err(Error::AlreadyRun { .. })));
+    assert_matches!(client.launch(&job, &day("given up")).await, Err(Error::AlreadyRun { .. }));
     mended.open();
     let report = client.restart(kept).await?.wait().await?.report;
     assert_eq!(report.steps[0].row.execution_id, Some(kept));
@@ -108,11 +109,11 @@ async fn a_purge_that_is_cut_short_is_finished_by_the_next(scratch: &Scratch) ->
         life = life.mul_f32(1.3);
         match client.report(id).await {
             Ok(report) => assert_eq!(report.steps[0].totals.completed, 2_500),
-            Err(error) => assert!(matches!(error, Error::UnknownExecution(_)), "{error}"),
+            Err(error) => assert_matches!(error, Error::UnknownExecution(_)),
         }
         match client.launch(&job, &day("1")).await {
             Ok(found) => assert_eq!(found.launched(), Launched::AlreadyCompleted),
-            Err(error) => assert!(matches!(error, Error::AlreadyRun { .. }), "{error}"),
+            Err(error) => assert_matches!(error, Error::AlreadyRun { .. }),
         }
     }
     assert_only_tombstones(&database, 1).await
@@ -188,6 +189,6 @@ async fn a_node_purges_by_itself(scratch: &Scratch) -> StepResult<()> {
     let client = node.client();
     tokio::spawn(async move { client.keep_purging(Duration::from_millis(1)).await });
     until("a purge", || async { Ok(count(&database, "steps").await? == 0) }).await?;
-    assert!(matches!(node.client().launch(&job, &day("1")).await, Err(Error::AlreadyRun { .. })));
+    assert_matches!(node.client().launch(&job, &day("1")).await, Err(Error::AlreadyRun { .. }));
     Ok(())
 }

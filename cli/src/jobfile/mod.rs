@@ -39,7 +39,7 @@ pub struct JobFile {
 /// Reads and checks a job file. It touches no database and no data file.
 pub fn load(path: &Path) -> Result<JobFile, JobFileError> {
     let text = std::fs::read_to_string(path).map_err(|error| JobFileError::unread(path, &error))?;
-    let text = text.strip_prefix('\u{feff}').unwrap_or(&text);
+    let text = text.trim_prefix('\u{feff}');
     parse(path, text).map_err(|fault| fault.in_file(path, text))
 }
 

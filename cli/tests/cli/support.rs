@@ -146,7 +146,7 @@ impl<'a> Site<'a> {
 }
 
 fn read(path: &Path) -> String {
-    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
+    String::from_utf8_lossy_owned(fs::read(path).unwrap_or_default())
 }
 
 /// A running `rowcall`. Dropping it is `kill -9`.

@@ -90,7 +90,7 @@ const DECIMAL_DIGITS: usize = 30;
 
 /// One spelling for each number, so that `12.50` and `12.5` are one instance.
 fn plain_decimal(text: &str) -> Option<String> {
-    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let unsigned = text.trim_prefix(['-', '+']);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, "0"));
     let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     let is_number = is_digits(whole) && is_digits(fraction);

@@ -49,7 +49,7 @@ fn offset(text: &str) -> Option<FixedOffset> {
     let mut seconds = 3600 * take_number(&mut rest, 2, 2)?;
     for unit in [60, 1] {
         if !rest.is_empty() {
-            rest = rest.strip_prefix(':').unwrap_or(rest);
+            rest = rest.trim_prefix(':');
             seconds += unit * take_number(&mut rest, 2, 2).filter(|&n| n < 60)?;
         }
     }

@@ -57,7 +57,7 @@ impl Spelling {
 
 #[inline]
 fn is_canonical(text: &str) -> bool {
-    let unsigned = text.strip_prefix('-').unwrap_or(text).as_bytes();
+    let unsigned = text.trim_prefix('-').as_bytes();
     let whole = unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count();
     let fraction_is_plain = match &unsigned[whole..] {
         [] => true,
@@ -123,7 +123,7 @@ fn plain_char(c: char) -> char {
 /// Takes off `-5`, `5-` or the accountant's `(5)`.
 fn split_sign(text: &str) -> (bool, &str) {
     let negative = (text.strip_prefix('-').or_else(|| text.strip_suffix('-')))
-        .or_else(|| text.strip_prefix('(')?.strip_suffix(')'));
+        .or_else(|| text.strip_circumfix('(', ')'));
     let positive = || text.strip_prefix('+').or_else(|| text.strip_suffix('+')).unwrap_or(text);
     (negative.is_some(), negative.unwrap_or_else(positive).trim())
 }

@@ -57,7 +57,7 @@ impl Layout {
     }
 
     pub fn frames(&self, source: &Source, from: Position, input: &Input) -> Result<Frames> {
-        let transcode = Some(encoding_named(&self.encoding)?).filter(|_| self.transcoded);
+        let transcode = self.transcoded.then_some(encoding_named(&self.encoding)?);
         let stream = source.stream(self.gzip, transcode, from.offset);
         let stream = stream.with_context(|| format!("cannot read {}", source.path.display()))?;
         Ok(Frames::new(stream, from, self.syntax.clone(), &source.path, input.max_record_bytes()))

@@ -99,25 +99,25 @@ impl Survey {
     /// Between them, the spans' fingerprints cover every byte of the file.
     pub fn spans(&self, source: &Source, input: &Input) -> Result<Vec<Span>> {
         let last = self.cuts.len() - 2;
-        let spans = self.cuts.windows(2).enumerate().map(|(n, cuts)| {
-            let [(start, before), (end, through)] = [cuts[0], cuts[1]];
-            let bytes = if n == 0 { 0 } else { start.offset }..if n == last {
-                source.len
-            } else {
-                end.offset
-            };
-            Ok(Span {
-                path: source.path.clone(),
-                file_len: source.len,
-                options: fingerprint(&input.options)?,
-                layout: self.layout.clone(),
-                start,
-                end: end.offset,
-                records: through - before,
-                digest: source.digest(&bytes)?,
-                bytes,
-            })
-        });
+        let spans =
+            self.cuts.array_windows().enumerate().map(|(n, &[(start, before), (end, through)])| {
+                let bytes = if n == 0 { 0 } else { start.offset }..if n == last {
+                    source.len
+                } else {
+                    end.offset
+                };
+                Ok(Span {
+                    path: source.path.clone(),
+                    file_len: source.len,
+                    options: fingerprint(&input.options)?,
+                    layout: self.layout.clone(),
+                    start,
+                    end: end.offset,
+                    records: through - before,
+                    digest: source.digest(&bytes)?,
+                    bytes,
+                })
+            });
         let spans = spans.collect::<Result<_>>()?;
         source.check_unchanged()?;
         Ok(spans)

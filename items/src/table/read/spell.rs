@@ -1,5 +1,7 @@
 //! The rows of a result as records, spelled alike on every database.
 
+use core::fmt::NumBuffer;
+
 use rowcall_core::Context;
 use rowcall_core::sql::{Cell, Column, ColumnKind, Token};
 
@@ -37,9 +39,9 @@ pub(super) fn push(page: &mut RecordBuilder, value: Cell<'_>, kind: &ColumnKind,
         Cell::Null => page.push(Value::Null),
         Cell::Bool(flag) => page.push(Value::Bool(flag)),
         Cell::Int(number) if scale == 0 => {
-            page.push(Value::Number(itoa::Buffer::new().format(number)))
+            page.push(Value::Number(number.format_into(&mut NumBuffer::new())))
         }
-        Cell::Int(number) => push_scaled(page, itoa::Buffer::new().format(number), scale),
+        Cell::Int(number) => push_scaled(page, number.format_into(&mut NumBuffer::new()), scale),
         Cell::Float(number) if scale == 0 || !number.is_finite() => page.push_number(number),
         Cell::Float(number) => push_scaled(page, &number.to_string(), scale),
         Cell::Bytes(bytes) if is_typed => page.push(Value::Json(&format!("{bytes:?}"))),
@@ -71,7 +73,7 @@ fn push_scaled(page: &mut RecordBuilder, number: &str, scale: usize) {
 
 /// On SQLite a column of numbers may hold any text, which must stay text.
 fn is_number(text: &str) -> bool {
-    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let unsigned = text.trim_prefix('-');
     let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     unsigned.splitn(2, '.').all(is_digits)
 }

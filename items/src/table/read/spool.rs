@@ -36,9 +36,7 @@ impl Spooling {
     fn write(&mut self, column: usize, cell: Cell<'_>) -> io::Result<()> {
         let Ok(file) = &mut self.file else { return Ok(()) };
         if column < self.width {
-            self.row = postcard::to_extend(&cell, std::mem::take(&mut self.row))
-                .map_err(io::Error::other)?;
-            return Ok(());
+            return postcard::to_extend(&cell, &mut self.row).map_err(io::Error::other);
         }
         let is_new_key = std::mem::replace(&mut self.rank, cell.into()) != self.rank;
         file.write_all(&[is_new_key.into()])?;

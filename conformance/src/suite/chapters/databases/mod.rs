@@ -37,7 +37,7 @@ async fn the_clock_moves_inside_a_transaction(site: &Site) -> Checked {
         times.push(store.clock().await?);
         tokio::time::sleep(millis(21)).await;
     }
-    check!(times.windows(2).all(|pair| pair[1] - pair[0] >= 10));
+    check!(times.array_windows().all(|[earlier, later]| later - earlier >= 10));
     // From 2020 to 2120, so its unit is the millisecond.
     check!((1_577_836_800_000..4_733_510_400_000).contains(&times[0]));
     Ok(store.rollback().await?)
