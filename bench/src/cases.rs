@@ -113,7 +113,9 @@ impl Bench {
         let native = |url: &str| match server {
             Server::Sqlite => {
                 let import = format!(".import --csv --skip 1 {name} entry");
-                timed(Command::new("sqlite3").args([url.trim_start_matches("sqlite://"), &import]))
+                // The connection that made the table may still be closing.
+                let (file, patience) = (url.trim_prefix("sqlite://"), ".timeout 5000");
+                timed(Command::new("sqlite3").args([file, patience, &import]))
             }
             _ => psql_load(url, &file),
         };
