@@ -37,6 +37,13 @@ impl Store<'_> {
         found.await?.pop().filter(leads).ok_or(Error::Deposed(master.execution))
     }
 
+    pub(crate) async fn has_live_partitions(&mut self, step: StepId) -> Result<bool> {
+        let live = self.has_live(live_partitions(step, among(PartitionStatus::LIVE)));
+        let mut select = sea_query::Query::select();
+        select.expr(flag(live)).from(self.table("steps")).and_where(col("id").eq(step));
+        Ok(self.rows(select).await?.rows.first().map_or(Ok(false), |row| row.get(0))?)
+    }
+
     pub(crate) async fn step(&mut self, step: StepId) -> Result<StepRow> {
         self.find("steps", col("id").eq(step)).await?.pop().ok_or_else(vanished)
     }

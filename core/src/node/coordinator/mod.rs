@@ -265,10 +265,12 @@ impl Coordinator {
 
     /// A step can be over only when this node holds nothing of it, so only then is it worth saying.
     async fn tell_masters(&mut self, store: &mut Store<'_>) -> Result<()> {
-        for (&(execution, _), serving) in &mut self.steps {
+        for (&(execution, step), serving) in &mut self.steps {
             if serving.held.is_empty() && std::mem::take(&mut serving.has_news) {
                 match serving.master == Some(self.life.id) {
                     true => self.life.node.hub.deliver(&Signal::Progress(execution), None),
+                    // Every node hears a signal, so only those that finish last send one.
+                    false if store.has_live_partitions(step).await? => {}
                     false => store.signal(&Signal::Progress(execution)).await?,
                 }
             }

@@ -13,7 +13,8 @@ use crate::file::blocking;
 use crate::file::input::Input;
 use crate::{Record, RecordError};
 
-const CHUNK_SIZE: usize = 10_000;
+/// Larger chunks load no faster, and take more memory.
+const CHUNK_SIZE: usize = 8_192;
 
 /// How far a [`Slice`] has been read.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
