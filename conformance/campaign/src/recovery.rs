@@ -1,6 +1,6 @@
 //! Times the way from one fault to resumed work, with no other fault beside it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -33,7 +33,7 @@ pub async fn measure(cluster: &Cluster, seed: u64, end: Instant) -> Result<Vec<S
             Ok(!is_held_up)
         });
         tokio::try_join!(worker.restart(cluster, signal), watch)?;
-        times.extend(work.has_moved.then_some(took));
+        times.extend(work.has_moved(cluster).await?.then_some(took));
     }
     let mut missed = Vec::new();
     for (signal, target, mut times) in kinds {
@@ -47,39 +47,48 @@ pub async fn measure(cluster: &Cluster, seed: u64, end: Instant) -> Result<Vec<S
     Ok(missed)
 }
 
-/// What one node was seen to hold.
+/// What one node was seen to hold: partitions with their attempts, and executions with their epochs.
 #[derive(Default)]
 struct Work {
     node: i64,
     attempts: BTreeMap<i64, i64>,
-    executions: BTreeSet<i64>,
-    /// Whether another node was seen running one of its partitions.
-    has_moved: bool,
+    epochs: BTreeMap<i64, i64>,
 }
 
 impl Work {
     /// Whether any of its partitions or executions is still with it, or with nobody.
     async fn is_held_up(&mut self, cluster: &Cluster) -> Result<bool> {
-        let mut is_held_up = false;
         let partitions = "SELECT id, CASE WHEN status = 'CLAIMED' THEN node_id END, attempt \
                           FROM rowcall_partitions WHERE status IN ('PENDING', 'CLAIMED')";
-        for row in cluster.query(partitions).await?.rows {
-            let (id, owner, attempt) = (row.get(0)?, row.get::<Option<i64>>(1)?, row.get(2)?);
-            if owner == Some(self.node) {
-                self.attempts.insert(id, attempt);
+        let executions =
+            "SELECT id, master_id, epoch FROM rowcall_executions WHERE status = 'STARTED'";
+        let mut is_held_up = false;
+        for (live, held) in [(partitions, &mut self.attempts), (executions, &mut self.epochs)] {
+            for row in cluster.query(live).await?.rows {
+                let (id, owner) = (row.get(0)?, row.get::<Option<i64>>(1)?);
+                if owner == Some(self.node) {
+                    held.insert(id, row.get(2)?);
+                }
+                is_held_up |=
+                    held.contains_key(&id) && owner.is_none_or(|owner| owner == self.node);
             }
-            if let Some(first) = self.attempts.get(&id) {
-                is_held_up |= owner.is_none_or(|owner| owner == self.node);
-                self.has_moved |= attempt > *first;
-            }
-        }
-        let executions = "SELECT id, master_id FROM rowcall_executions WHERE status = 'STARTED'";
-        for row in cluster.query(executions).await?.rows {
-            let (id, master) = (row.get(0)?, row.get::<Option<i64>>(1)?);
-            self.executions.extend((master == Some(self.node)).then_some(id));
-            is_held_up |=
-                self.executions.contains(&id) && master.is_none_or(|master| master == self.node);
         }
         Ok(is_held_up)
+    }
+
+    /// Whether another node took any of it over. It may have finished it between two looks.
+    async fn has_moved(&self, cluster: &Cluster) -> Result<bool> {
+        for (table, turn, held) in
+            [("partitions", "attempt", &self.attempts), ("executions", "epoch", &self.epochs)]
+        {
+            for (id, seen) in held {
+                let later =
+                    format!("SELECT id FROM rowcall_{table} WHERE id = {id} AND {turn} > {seen}");
+                if !cluster.query(&later).await?.rows.is_empty() {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 }
