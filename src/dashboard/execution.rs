@@ -95,7 +95,7 @@ pub(super) async fn execution(
                 _ => PartitionStatus::Failed,
             };
             let filter = PartitionFilter { statuses: vec![status], ..PartitionFilter::default() };
-            let partitions = client.partitions(id, &row.name, &filter, few).await?.items;
+            let partitions = client.partitions(id, Some(&row.name), &filter, few).await?.items;
             unfinished.push((row.name.clone(), partitions));
         }
         Ok(ExecutionPage {

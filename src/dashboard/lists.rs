@@ -103,7 +103,7 @@ pub(super) async fn partitions(
     let page = async {
         let statuses = Vec::from_iter(parsed("status", &filters.status)?);
         let filter = PartitionFilter { statuses, retried: filters.retried, node: None };
-        let found = client.partitions(id, &filters.step, &filter, filters.paging()).await?;
+        let found = client.partitions(id, Some(&filters.step), &filter, filters.paging()).await?;
         let (pager, now, partitions) = (filters.pager(found.next), found.now, found.items);
         Ok(Partitions { place: place.clone(), id, filters, pager, now, partitions })
     };

@@ -88,11 +88,11 @@ async fn partitions_are_filtered_and_paged(scratch: &Scratch) -> StepResult<()> 
         (PartitionFilter { node: Some(NodeId(999)), ..all() }, vec![]),
     ] {
         let found =
-            every(2, async |page| client.partitions(id, "work", &filter, page).await).await?;
+            every(2, async |page| client.partitions(id, Some("work"), &filter, page).await).await?;
         assert_eq!(Vec::from_iter(found.iter().map(|it| it.row.seq)), expected, "{filter:?}");
         assert!(found.iter().all(|it| it.node.as_deref() == Some("since gone")));
     }
-    let unknown = client.partitions(id, "wrok", &all(), Paging::first(1)).await.unwrap_err();
+    let unknown = client.partitions(id, Some("wrok"), &all(), Paging::first(1)).await.unwrap_err();
     assert!(unknown.to_string().ends_with("its steps are work"), "{unknown}");
     Ok(())
 }

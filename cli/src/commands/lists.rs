@@ -7,7 +7,6 @@ use serde_json::json;
 
 use super::pages::Pages;
 use crate::options::Options;
-use crate::view::detail::main_step;
 use crate::view::lists;
 
 pub(super) async fn nodes(options: &Options) -> Result<()> {
@@ -40,7 +39,7 @@ pub(super) async fn jobs(options: &Options) -> Result<()> {
 pub(crate) struct Partitions {
     /// The execution
     id: ExecutionId,
-    /// The step [default: the first that is unfinished, or else the one with the most]
+    /// Only those of this step
     #[arg(long, value_name = "NAME")]
     step: Option<String>,
     /// Only those with these statuses
@@ -59,16 +58,13 @@ pub(crate) struct Partitions {
 impl Partitions {
     pub(super) async fn run(self, options: &Options) -> Result<()> {
         let client = options.client().await?;
-        let step = match self.step {
-            Some(step) => step,
-            None => main_step(&client.report(self.id).await?).to_owned(),
-        };
+        let step = self.step.as_deref();
         let filter =
             PartitionFilter { statuses: self.status, node: self.node, retried: self.retried };
-        let fetch = async |paging| client.partitions(self.id, &step, &filter, paging).await;
+        let fetch = async |paging| client.partitions(self.id, step, &filter, paging).await;
         self.pages
             .print(options, "No such partitions.", fetch, async |page| {
-                lists::partitions(page.items.iter().map(|it| (step.as_str(), it)), page.now)
+                lists::partitions(&page.items, page.now)
             })
             .await
     }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use console::style;
 use rowcall::{Client, ExecutionId, HistoryEntry, HistoryFilter, Paging, Report};
-use rowcall::{PartitionFilter, PartitionReport, PartitionStatus};
+use rowcall::{PartitionFilter, PartitionReport, PartitionStatus, Totals};
 
 use super::{execution, lists};
 
@@ -23,26 +23,24 @@ impl Detail {
         use PartitionStatus::{Claimed, Completed, Failed, Pending, Stopped};
         let report = client.report(id).await?;
         let mut partitions: Vec<PartitionReport> = Vec::new();
-        let totals =
-            report.step(main_step(&report)).map(|step| step.totals.clone()).unwrap_or_default();
+        let any = |count: fn(&Totals) -> u32| report.steps.iter().any(|it| count(&it.totals) > 0);
         let most_telling_first = [
-            (totals.failed > 0, vec![Failed], false),
-            (totals.claimed > 0, vec![Claimed], false),
-            (true, vec![Pending, Stopped, Completed], true),
-            (true, Vec::new(), false),
+            (any(|totals| totals.failed), None, vec![Failed], false),
+            (any(|totals| totals.claimed), None, vec![Claimed], false),
+            (true, None, vec![Pending, Stopped, Completed], true),
+            (true, main_step(&report), Vec::new(), false),
         ];
-        for (may_exist, statuses, retried) in most_telling_first {
+        for (may_exist, step, statuses, retried) in most_telling_first {
             if may_exist && partitions.len() < EXCERPT as usize {
-                let (filter, step) =
-                    (PartitionFilter { statuses, retried, node: None }, main_step(&report));
+                let filter = PartitionFilter { statuses, retried, node: None };
                 let mut more =
                     client.partitions(id, step, &filter, Paging::first(EXCERPT)).await?.items;
-                more.retain(|new| partitions.iter().all(|old| old.row.seq != new.row.seq));
+                more.retain(|new| partitions.iter().all(|old| old.row.id != new.row.id));
                 partitions.extend(more);
             }
         }
         partitions.truncate(EXCERPT as usize);
-        partitions.sort_by_key(|partition| partition.row.seq);
+        partitions.sort_by_key(|partition| partition.row.id);
         let latest =
             |notable| client.history(id, HistoryFilter { notable }, Paging::first(EXCERPT));
         let mut history = latest(false).await?;
@@ -55,7 +53,7 @@ impl Detail {
 
     /// The problems come last, where the eye lands.
     pub(crate) fn parts(&self) -> [String; 5] {
-        let (report, step) = (&self.report, main_step(&self.report));
+        let report = &self.report;
         let with_rest = |table: String, has_more: bool, command: &str| match has_more {
             true => {
                 let hint = format!("All of them: rowcall {command} {}", report.execution.id);
@@ -63,14 +61,15 @@ impl Detail {
             }
             false => table,
         };
-        let partitions = lists::partitions(self.partitions.iter().map(|it| (step, it)), report.now);
-        let all = report.step(step).and_then(|step| step.row.partition_count);
+        let partitions = lists::partitions(&self.partitions, report.now);
+        let all: u64 =
+            report.steps.iter().filter_map(|step| step.row.partition_count).map(u64::from).sum();
         [
             format!("{}\n{}", execution::headline(report), execution::origin(report)),
             format!("{}\n{}", execution::steps(report), execution::time_spent(report))
                 .trim_end()
                 .into(),
-            with_rest(partitions, all > Some(EXCERPT), "partitions"),
+            with_rest(partitions, all > self.partitions.len() as u64, "partitions"),
             with_rest(lists::history(self.history.iter().rev()), self.has_more_history, "history"),
             execution::problems(report),
         ]
@@ -78,10 +77,10 @@ impl Detail {
 }
 
 /// The step whose partitions matter most.
-pub(crate) fn main_step(report: &Report) -> &str {
+fn main_step(report: &Report) -> Option<&str> {
     let steps = report.steps.iter().map(|step| &step.row);
     let unfinished =
         steps.clone().find(|step| step.partition_count.is_some() && !step.status.is_done());
     let step = unfinished.or_else(|| steps.rev().max_by_key(|step| step.partition_count));
-    step.map_or("", |step| &step.name)
+    step.map(|step| step.name.as_str())
 }

@@ -101,10 +101,11 @@ pub(super) fn pace(step: &StepReport) -> String {
 
 fn rate(step: &StepReport) -> Option<String> {
     let rate = step.timing.items_per_second.or(step.timing.partitions_per_second)?;
+    let unit = if step.timing.items_per_second.is_some() { "" } else { " partitions" };
     Some(match rate {
-        100.0.. => format!("{}/s", HumanCount(rate as u64)),
-        1.0.. => format!("{rate:.1}/s"),
-        _ => format!("{:.1}/min", rate * 60.0),
+        100.0.. => format!("{}{unit}/s", HumanCount(rate as u64)),
+        1.0.. => format!("{rate:.1}{unit}/s"),
+        _ => format!("{:.1}{unit}/min", rate * 60.0),
     })
 }
 

@@ -71,11 +71,8 @@ pub(crate) fn jobs(jobs: &[PublishedJob]) -> String {
 }
 
 /// Each partition comes with the name of its step.
-pub(crate) fn partitions<'a>(
-    partitions: impl Iterator<Item = (&'a str, &'a PartitionReport)>,
-    now: i64,
-) -> String {
-    let rows = partitions.map(|(step, PartitionReport { row, node, .. })| {
+pub(crate) fn partitions(partitions: &[PartitionReport], now: i64) -> String {
+    let rows = partitions.iter().map(|PartitionReport { step, row, node, .. }| {
         let is_running = row.status == PartitionStatus::Claimed;
         let took = row.started_at.zip(row.ended_at.or(is_running.then_some(now)));
         let progress = f64::from(row.progress) / f64::from(PartitionRow::WHOLE);

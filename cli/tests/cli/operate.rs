@@ -7,6 +7,7 @@ use serde_json::{Value as Json, json};
 use crate::support::{HELD_COMMAND, Site};
 
 on_every_backend!(lists_are_filtered_and_paged, the_printed_migration_makes_tables_that_work);
+on_backends!(partitions_of_every_step_are_listed: sqlite = Sqlite);
 on_backends!(a_long_list_comes_whole: sqlite = Sqlite);
 on_backends!(a_stopped_run_exits_3_and_shows_how_far_it_came: sqlite = Sqlite);
 on_backends!(a_purged_instance_still_does_not_run_again: sqlite = Sqlite);
@@ -36,7 +37,7 @@ async fn lists_are_filtered_and_paged(scratch: &Scratch) -> StepResult<()> {
         assert_eq!(column(&site.json(&format!("status {filter}")).await, "id"), ids, "{filter}");
     }
     site.rowcall("status -n 2").await.prints("3 job ok=yes COMPLETED").says("`--after 2`");
-    assert_eq!(column(&site.json("partitions 3 --after 0").await, "seq"), json!([1, 2]));
+    assert_eq!(column(&site.json("partitions 3 -n 2").await, "seq"), json!([0, 1]));
     assert_eq!(site.json("partitions 3 --step work --status failed").await, json!([]));
     site.rowcall("partitions 3 --step typo").await.exits(2).says("its steps are work");
     let history = site.json("history 3 --notable").await;
@@ -119,5 +120,22 @@ async fn options_come_from_the_environment(scratch: &Scratch) -> StepResult<()> 
     let settings = ["name", "slots", "unreachable_after_ms", "remove_after_ms"].map(|it| &node[it]);
     assert_eq!(json!(settings), json!(["env", 7, 60_000, 100_000]));
     assert_eq!(node["jobs"][0]["name"], "job");
+    Ok(())
+}
+
+async fn partitions_of_every_step_are_listed(scratch: &Scratch) -> StepResult<()> {
+    let site = Site::new(scratch);
+    let wide = "[[step]]\nname = 'wide'\nsql = 'SELECT 1'\npartition = { count = 9 }";
+    site.one_step_job("", &format!("sql = 'DELETE FROM late'\n{wide}"));
+    site.rowcall("run job.toml").await.exits(1);
+    site.execute("CREATE TABLE late (n INTEGER)").await?;
+    site.rowcall("run job.toml").await.exits(0);
+
+    assert_eq!(column(&site.json("partitions 2 --retried").await, "step"), json!(["work"]));
+    site.rowcall("status 2").await.prints("work/0").prints("wide/0");
+    site.rowcall("partitions 2 -n 1").await.prints("work/0").says("`--after 100000000`");
+    let next = site.json("partitions 2 --after 100000000 -n 2").await;
+    assert_eq!(column(&next, "step"), json!(["wide", "wide"]));
+    assert_eq!(column(&site.json("partitions 2 --after 200000006").await, "seq"), json!([7, 8]));
     Ok(())
 }

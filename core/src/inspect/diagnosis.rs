@@ -263,7 +263,11 @@ impl Store<'_> {
             _ if was_in_doubt => {
                 (ProblemKind::Failed, "It failed, and its doubts have been resolved.", "To go on")
             }
-            _ => (ProblemKind::Failed, "It failed.", "Mend what the error names, then go on"),
+            _ => (
+                ProblemKind::Failed,
+                "It failed.",
+                "Mend what the error names (if that is the job, restart its nodes), then go on",
+            ),
         };
         let error = execution.error.clone().filter(|_| !has_doubts);
         let mut problem = Problem { error, ..Problem::new(kind, why.to_owned()) };

@@ -40,6 +40,8 @@ pub struct PartitionFilter {
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct PartitionReport {
+    /// Its step's name.
+    pub step: String,
     /// The partition.
     #[serde(flatten)]
     pub row: PartitionRow,
@@ -128,37 +130,47 @@ impl Client {
         Ok(paging.cut(store.fetch(select).await?, now, |row: &ExecutionRow| row.id.0))
     }
 
-    /// The partitions of a step, in order.
+    /// The partitions of an execution's steps, or of one of them, in order.
     pub async fn partitions(
         &self,
         execution: ExecutionId,
-        step: &str,
+        step: Option<&str>,
         filter: &PartitionFilter,
         paging: Paging,
     ) -> Result<Listing<PartitionReport>> {
-        let steps = self.steps_named(execution, Some(step)).await?;
+        let steps = self.steps_named(execution, step).await?;
         let mut store = self.database().store().await?;
-        let mut rows: Vec<PartitionRow> = Vec::new();
-        for step in steps {
-            let after = paging.after.map(|seq| step.id.partition(0).0.saturating_add(seq));
+        let mut after = paging.after;
+        let is_behind = |step: &&StepRow| {
+            let (first, last) = step.id.partition_bounds();
+            paging.after.is_some_and(|id| !(first.0..=last.0).contains(&id))
+        };
+        let mut found: Vec<(&String, PartitionRow)> = Vec::new();
+        for step in steps.iter().skip_while(is_behind) {
+            let room = paging.rows_to_fetch() - found.len() as u64;
+            if room == 0 {
+                break;
+            }
             let select = store
                 .select::<PartitionRow>("partitions")
                 .and_where(partitions_of(step.id))
-                .and_where_option(after.map(|id| col("id").gt(id)))
+                .and_where_option(after.take().map(|id| col("id").gt(id)))
                 .and_where_option(among_any(&filter.statuses))
                 .and_where_option(filter.node.map(|node| col("node_id").eq(node)))
                 .and_where_option(filter.retried.then(|| col("attempt").gt(1)))
                 .order_by("id", Order::Asc)
-                .limit(paging.rows_to_fetch())
+                .limit(room)
                 .take();
-            rows = store.fetch(select).await?;
+            found.extend(store.fetch(select).await?.into_iter().map(|row| (&step.name, row)));
         }
-        let names = store.node_names(rows.iter().filter_map(|row| row.node_id).collect()).await?;
-        let named = rows.into_iter().map(|row| PartitionReport {
+        let nodes = found.iter().filter_map(|(_, row)| row.node_id).collect();
+        let names = store.node_names(nodes).await?;
+        let named = found.into_iter().map(|(step, row)| PartitionReport {
+            step: step.clone(),
             node: row.node_id.and_then(|node| names.get(&node).cloned()),
             row,
         });
-        Ok(paging.cut(named.collect(), store.clock().await?, |report| report.row.seq.into()))
+        Ok(paging.cut(named.collect(), store.clock().await?, |report| report.row.id.0))
     }
 
     /// The records that an execution's steps, or one of them, have skipped, in the order of the

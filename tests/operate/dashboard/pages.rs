@@ -80,7 +80,7 @@ async fn lists_are_filtered_and_paged(scratch: &Scratch) -> StepResult<()> {
     assert!(!found.contains("executions/2"));
     site.shows("/executions?status=failed", &["No executions."]).await?;
     let list = "/executions/1/partitions";
-    let next = "?after=49&#38;step=work&#38;status=COMPLETED";
+    let next = "?after=100000049&#38;step=work&#38;status=COMPLETED";
     site.shows(&format!("{list}?step=work&status=COMPLETED"), &["<b>#49</b>", next]).await?;
     let last = site.shows(&format!("{list}{}", next.replace("#38;", "")), &["<b>#59</b>"]).await?;
     assert!(!last.contains("<b>#49</b>") && !last.contains("Next page"));
