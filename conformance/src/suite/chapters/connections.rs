@@ -163,10 +163,11 @@ async fn interrupt_both(site: &Site, line: Line) -> Checked {
     let (id, execution) = (worker.id(), site.launch(&worker, &posting.job).await?);
     posting.gate.reached(2).await;
     worker.wire.set(line);
-    site.beats(sweeper.id(), 2).await?;
-    sweeper.wire.set(line);
+    // First, or a reply held up by the stall would be judged by the thresholds from before.
     let set = format!("unreachable_after_ms = 50, remove_after_ms = {}", GRACE.as_millis());
     site.execute(&format!("UPDATE @nodes SET {set} WHERE id = {id}")).await?;
+    site.beats(sweeper.id(), 2).await?;
+    sweeper.wire.set(line);
     posting.gate.open();
     tokio::time::sleep(GRACE).await;
 
