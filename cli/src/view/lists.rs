@@ -70,7 +70,6 @@ pub(crate) fn jobs(jobs: &[PublishedJob]) -> String {
     table("JOB VERSION PUBLISHED(UTC) NODES", rows)
 }
 
-/// Each partition comes with the name of its step.
 pub(crate) fn partitions(partitions: &[PartitionReport], now: i64) -> String {
     let rows = partitions.iter().map(|PartitionReport { step, row, node, .. }| {
         let is_running = row.status == PartitionStatus::Claimed;

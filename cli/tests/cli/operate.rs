@@ -38,6 +38,9 @@ async fn lists_are_filtered_and_paged(scratch: &Scratch) -> StepResult<()> {
     }
     site.rowcall("status -n 2").await.prints("3 job ok=yes COMPLETED").says("`--after 2`");
     assert_eq!(column(&site.json("partitions 3 -n 2").await, "seq"), json!([0, 1]));
+    let first = site.number("SELECT MAX(id) FROM rowcall_partitions WHERE seq = 0").await?;
+    let rest = site.json(&format!("partitions 3 --after {first}")).await;
+    assert_eq!(column(&rest, "seq"), json!([1, 2]));
     assert_eq!(site.json("partitions 3 --step work --status failed").await, json!([]));
     site.rowcall("partitions 3 --step typo").await.exits(2).says("its steps are work");
     let history = site.json("history 3 --notable").await;

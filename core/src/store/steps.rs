@@ -28,19 +28,25 @@ row! {
 }
 
 impl Store<'_> {
+    /// Whether the step has a live partition, as a column.
+    fn live_flag(&self, step: StepId) -> Expr {
+        flag(self.has_live(live_partitions(step, among(PartitionStatus::LIVE))))
+    }
+
     pub(crate) async fn glance(&mut self, master: &Master, step: StepId) -> Result<Glance> {
-        let live = self.has_live(live_partitions(step, among(PartitionStatus::LIVE)));
         let mut select = sea_query::Query::select();
-        select.columns(["status", "epoch"]).expr(flag(live)).from(self.table("executions"));
+        select
+            .columns(["status", "epoch"])
+            .expr(self.live_flag(step))
+            .from(self.table("executions"));
         let found = self.fetch::<Glance>(select.and_where(col("id").eq(master.execution)).take());
         let leads = |glance: &Glance| glance.epoch == master.epoch && glance.status.is_live();
         found.await?.pop().filter(leads).ok_or(Error::Deposed(master.execution))
     }
 
     pub(crate) async fn has_live_partitions(&mut self, step: StepId) -> Result<bool> {
-        let live = self.has_live(live_partitions(step, among(PartitionStatus::LIVE)));
         let mut select = sea_query::Query::select();
-        select.expr(flag(live)).from(self.table("steps")).and_where(col("id").eq(step));
+        select.expr(self.live_flag(step)).from(self.table("steps")).and_where(col("id").eq(step));
         Ok(self.rows(select).await?.rows.first().map_or(Ok(false), |row| row.get(0))?)
     }
 
